@@ -1,0 +1,1 @@
+"""The router, the loop, tools and model adapters."""

@@ -1,0 +1,1 @@
+"""Items in, replies out: channels, readers of recordings and the normalize stage."""

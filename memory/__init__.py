@@ -1,0 +1,1 @@
+"""Message values, the store and stored files."""

@@ -1,0 +1,192 @@
+"""Read the text in pictures, locally and on one core.
+
+RapidOCR finds the lines and reads them. Its bundled model has no Cyrillic, so lines that it is unsure of
+go to Tesseract, where that is installed.
+"""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image, ImageChops
+
+from media import tesseract
+from media.errors import MediaError
+from media.images import MAX_SIDE, TILE_OVERLAP
+
+if TYPE_CHECKING:
+    from rapidocr import RapidOCR
+
+_READ_SCORE = 0.7
+_SURE_SCORE = 0.97  # "Сумма" read as "CyMMa" still scores 0.96
+_MIN_SIDE = 64  # the detector fails on less
+_RUSSIAN_WORD = re.compile("[а-яё]{3}", re.IGNORECASE)
+
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class ImageText:
+    text: str
+    legible: bool  # False when there is text but most of it could not be read; `text` is then empty
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A run of text. Its position counts from the top of the item's first picture."""
+
+    crop: Image.Image
+    left: float
+    right: float
+    middle: float
+    text: str
+    score: float
+
+    @property
+    def length(self) -> float:
+        """Width in line heights: a measure of how much text there is, read or not."""
+        return self.crop.width / self.crop.height
+
+    @property
+    def is_read(self) -> bool:
+        # The model skips letters that it does not know and stays confident of the rest, so a line
+        # also has to hold enough characters for its width.
+        filled = sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in self.text)
+        return self.score >= _READ_SCORE and filled >= max(1, 1.2 * self.length - 0.7)
+
+    def is_level_with(self, other: "_Line") -> bool:
+        return abs(self.middle - other.middle) < min(self.crop.height, other.crop.height) / 2
+
+    def covers(self, other: "_Line") -> bool:
+        return self.is_level_with(other) and self.left < other.right and other.left < self.right
+
+
+def read_text(pictures: Sequence[Path]) -> ImageText:
+    """Read the tiles or pages of one item, as `prepare_image` or `read_document` made them."""
+    lines = _with_russian(_all_lines(pictures))
+    read = [line for line in lines if line.is_read]
+    # Icons and specks are detected too, but they are short.
+    unread_length = sum(line.length for line in lines if not line.is_read and line.length > 2)
+    if unread_length > sum(line.length for line in read):
+        return ImageText("", legible=False)
+    return ImageText(_lay_out(read), legible=True)
+
+
+def _all_lines(pictures: Sequence[Path]) -> list[_Line]:
+    lines: list[_Line] = []
+    previous = None
+    bottom = 0
+    for image in map(_open, pictures):
+        top = bottom - TILE_OVERLAP if previous and _continues(previous, image) else bottom
+        found = _find_lines(image, top)
+        if top < bottom:
+            # Each tile gives the lines on its side of the seam, well away from its cut edge.
+            # Both may see a line on the seam itself.
+            seam, slack = top + TILE_OVERLAP / 2, 10
+            lines = [line for line in lines if line.middle < seam + slack]
+            found = [
+                line
+                for line in found
+                if line.middle > seam - slack and not any(kept.covers(line) for kept in lines)
+            ]
+        lines += found
+        previous, bottom = image, top + image.height
+    return lines
+
+
+def _open(path: Path) -> Image.Image:
+    try:
+        with Image.open(path, formats=["JPEG", "PNG"]) as image:
+            return image.convert("RGB")
+    except Exception as error:  # decoders raise nearly every built-in type on a bad file
+        raise MediaError("the image is missing or damaged") from error
+
+
+def _continues(upper: Image.Image, lower: Image.Image) -> bool:
+    """Tell tiles from pages: tiles repeat a strip, apart from JPEG noise."""
+    if upper.width != lower.width or min(upper.height, lower.height) < 2 * TILE_OVERLAP:
+        return False
+    end = upper.crop((0, upper.height - TILE_OVERLAP, upper.width, upper.height))
+    start = lower.crop((0, 0, lower.width, TILE_OVERLAP))
+    return max(ImageChops.difference(end, start).convert("L").reduce(2).tobytes()) < 40
+
+
+@cache
+def _engine() -> "RapidOCR":
+    from rapidocr import RapidOCR
+
+    return RapidOCR(
+        params={
+            "Global.log_level": "critical",
+            "Global.use_cls": False,  # pictures are upright already, and the classifier flips good lines
+            "Global.use_vertical_padding": False,
+            "Det.limit_type": "max",
+            "Det.limit_side_len": MAX_SIDE,
+            "Rec.rec_batch_num": 1,  # a batch is padded to its longest line
+            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+            "EngineConfig.onnxruntime.inter_op_num_threads": 1,
+        }
+    )
+
+
+def _find_lines(image: Image.Image, top: int) -> list[_Line]:
+    import numpy as np
+
+    with _loading:
+        engine = _engine()
+    padded = image.crop((0, 0, max(image.width, _MIN_SIDE), max(image.height, _MIN_SIDE)))
+    bgr = np.ascontiguousarray(np.asarray(padded)[:, :, ::-1])
+    # Calling the engine itself would drop the lines that it could not read, and we count those.
+    detected, _, recognized, crops = engine.run_ocr_steps(bgr, {})
+    if not crops:
+        return []
+    return [
+        _Line(
+            crop=Image.fromarray(crop[:, :, ::-1]),
+            left=float(box[:, 0].min()),
+            right=float(box[:, 0].max()),
+            middle=top + float(box[:, 1].mean()),
+            text=" ".join(text.split()),
+            score=float(score),
+        )
+        for box, crop, text, score in zip(
+            detected.boxes, crops, recognized.txts, recognized.scores, strict=True
+        )
+    ]
+
+
+def _with_russian(lines: list[_Line]) -> list[_Line]:
+    """Try the doubtful lines as Russian; if some are, try the others too, which may be look-alikes."""
+    if not tesseract.languages():
+        return lines
+    doubtful = [
+        line for line in lines if line.length > 1.5 and (line.score < _SURE_SCORE or not line.is_read)
+    ]
+    retried = _retry_as_russian(doubtful)
+    if retried == doubtful:
+        return lines
+    return retried + _retry_as_russian([line for line in lines if line not in doubtful])
+
+
+def _retry_as_russian(lines: list[_Line]) -> list[_Line]:
+    readings = tesseract.read_lines([line.crop for line in lines])
+    return [
+        replace(line, text=text, score=score) if score >= _READ_SCORE and _RUSSIAN_WORD.search(text) else line
+        for line, (text, score) in zip(lines, readings, strict=True)
+    ]
+
+
+def _lay_out(lines: list[_Line]) -> str:
+    """Put lines of one level on one row, so that a label stays beside its value."""
+    rows: list[list[_Line]] = []
+    for line in sorted(lines, key=lambda line: line.middle):
+        if rows and rows[-1][0].is_level_with(line):
+            rows[-1].append(line)
+        else:
+            rows.append([line])
+    return "\n".join("  ".join(line.text for line in sorted(row, key=lambda line: line.left)) for row in rows)

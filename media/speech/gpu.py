@@ -1,0 +1,46 @@
+"""Whisper on a GPU, through faster-whisper. Padding costs little there, so the window is whole."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from faster_whisper import WhisperModel
+
+from media.speech.audio import RATE
+from media.speech.interface import SpeechOptions
+from media.speech.pieces import Voice
+from media.speech.reading import Reading, rank_languages
+
+
+class GpuWhisper:
+    parallel = 2
+
+    def __init__(self, model: Path, options: SpeechOptions, device: str = "cuda") -> None:
+        self._options = options
+        self._model = WhisperModel(str(model), device=device, compute_type="auto", num_workers=self.parallel)
+        self.languages: list[str] = self._model.supported_languages
+        # cuBLAS and cuDNN are loaded on first use, so only a real pass shows that the GPU works.
+        self._model.encode(self._model.feature_extractor(np.zeros(RATE, np.float32)))
+
+    def read(self, voice: Voice, likely: Sequence[str], stop: threading.Event) -> Reading:
+        samples = voice.samples
+        if self._options.language or len(self.languages) == 1:
+            language, chance = self._options.language or "en", 1.0
+        else:
+            *_, chances = self._model.detect_language(samples)
+            language, chance = rank_languages(dict(chances), likely)[0]
+        lazy_segments, _ = self._model.transcribe(
+            samples,
+            language=language,
+            hotwords=", ".join(self._options.vocabulary) or None,
+            without_timestamps=True,
+            no_speech_threshold=None,
+        )
+        segments = list(lazy_segments)
+        if not segments:
+            return Reading("", language, chance, score=0, no_speech_chance=1)
+        text = "".join(segment.text for segment in segments).strip()
+        score = fmean(segment.avg_logprob for segment in segments)
+        return Reading(text, language, chance, score, segments[0].no_speech_prob)

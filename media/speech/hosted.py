@@ -1,0 +1,86 @@
+"""Hears pieces through an OpenAI-compatible transcription service."""
+
+import asyncio
+import io
+from collections.abc import Sequence
+
+import openai
+from pydantic import BaseModel, ValidationError
+
+from media.errors import MediaError
+from media.speech.interface import DEFAULT_MODEL, SpeechOptions
+from media.speech.notes import Heard
+from media.speech.pieces import Voice
+
+DEFAULT_HOSTED_MODEL = "gpt-transcribe"
+TIMEOUT_SECONDS = 120
+REFUSALS = {
+    401: "the speech service refused our key",
+    403: "the speech service refused our key",
+    404: "the speech service does not know this address or model",
+    429: "the speech service is over its limit",
+}
+
+
+class Language(BaseModel):
+    code: str
+
+
+class Answer(BaseModel):
+    """The part of the answer that we use. The client itself validates nothing."""
+
+    text: str
+    languages: list[Language] | None = None
+
+
+class HostedEngine:
+    piece_seconds = 300  # under 10 MB as WAV, which every service takes
+    parallel = 8
+
+    def __init__(self, options: SpeechOptions) -> None:
+        self._options = options
+        self._slots = asyncio.Semaphore(self.parallel)
+        self._client = openai.AsyncOpenAI(
+            base_url=options.base_url,
+            api_key="unused",
+            timeout=openai.Timeout(TIMEOUT_SECONDS, connect=5),
+        )
+        # The client adds headers from OPENAI_* variables, which were not meant for this service.
+        self._headers: dict[str, str | openai.Omit] = dict.fromkeys(self._client.default_headers, openai.omit)
+        self._headers |= {
+            "Accept": "application/json",
+            "Content-Type": "multipart/form-data",
+            "User-Agent": "midrun",
+            "Authorization": f"Bearer {options.api_key}" if options.api_key else openai.omit,
+        }
+
+    async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
+        options = self._options
+        # Errors are raised without their cause: a service may quote the key back in its answer.
+        try:
+            async with self._slots:
+                response = await self._client.audio.transcriptions.with_raw_response.create(
+                    file=("note.wav", await asyncio.to_thread(_as_wav, voice), "audio/wav"),
+                    model=DEFAULT_HOSTED_MODEL if options.model == DEFAULT_MODEL else options.model,
+                    language=options.language or openai.omit,
+                    prompt=", ".join(options.vocabulary) or openai.omit,
+                    extra_headers=self._headers,
+                )
+        except openai.APIStatusError as error:
+            cause = REFUSALS.get(error.status_code, "the speech service failed")
+            raise MediaError(f"{cause} (HTTP {error.status_code})") from None
+        except openai.APIConnectionError:
+            raise MediaError("the speech service did not answer") from None
+        try:
+            answer = Answer.model_validate_json(response.content)
+        except ValidationError:
+            raise MediaError("the speech service sent no transcript") from None
+        language = answer.languages[0].code if answer.languages else options.language
+        return Heard(answer.text.strip(), language, doubtful=not voice.clear)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def _as_wav(voice: Voice) -> bytes:
+    return bytes(voice.sound.export(io.BytesIO(), format="wav").read())

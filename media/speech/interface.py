@@ -1,0 +1,38 @@
+"""What callers see of speech. It imports nothing heavy, so a server starts without the libraries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+DEFAULT_MODEL = "small"
+
+
+@dataclass(frozen=True)
+class SpeechOptions:
+    model: str = DEFAULT_MODEL  # a size, a Hugging Face repository or a folder; or the service's model
+    language: str | None = None  # detected for each note when not set
+    device: str = "auto"  # auto, cpu or cuda
+    vocabulary: tuple[str, ...] = ()  # names that the model should spell this way
+    base_url: str | None = None  # selects a hosted OpenAI-compatible service
+    api_key: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str  # empty when nothing was heard
+    language: str | None
+    seconds: float
+    doubtful: bool
+
+
+class Transcriber(Protocol):
+    """Failures raise `MediaError`. Calls may overlap freely: the transcriber schedules them."""
+
+    async def load(self) -> None:
+        """Gets the model ready. Optional, and harmless to repeat."""
+
+    async def transcribe(self, path: Path, likely: Sequence[str] = ()) -> Transcript:
+        """`likely` names languages to lean towards when the sound leaves doubt. It may be wrong."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,56 @@
+"""Hears pieces with a Whisper model on this machine: on the GPU if one works, else on the CPU."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import ctranslate2
+
+from media.errors import MediaError
+from media.speech.cpu import CpuWhisper
+from media.speech.gpu import GpuWhisper
+from media.speech.interface import SpeechOptions
+from media.speech.models import ctranslate2_model
+from media.speech.notes import Heard
+from media.speech.pieces import Voice
+from media.speech.reading import judge
+from media.speech.workers import Workers
+
+log = logging.getLogger(__name__)
+
+
+class LocalEngine:
+    piece_seconds = 28  # Whisper's window, less room for the padding that tells it to stop
+
+    def __init__(self, options: SpeechOptions) -> None:
+        if options.device not in ("auto", "cpu", "cuda"):
+            raise MediaError(f"the speech device {options.device!r} is not auto, cpu or cuda")
+        try:
+            self._whisper = _open_whisper(ctranslate2_model(options.model), options)
+        except (OSError, ValueError) as error:
+            raise MediaError(f"the speech model {options.model!r} cannot be loaded: {error}") from error
+        if options.language and options.language not in self._whisper.languages:
+            raise MediaError(
+                f"the speech language {options.language!r} is not one of the model's codes: "
+                + ", ".join(sorted(self._whisper.languages))
+            )
+        self.parallel = self._whisper.parallel
+        self._workers = Workers(self.parallel)
+
+    async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
+        reading = await self._workers.run(lambda stop: self._whisper.read(voice, likely, stop), note_seconds)
+        return judge(reading, voice.clear)
+
+    async def close(self) -> None:
+        await self._workers.close()
+
+
+def _open_whisper(model: Path, options: SpeechOptions) -> CpuWhisper | GpuWhisper:
+    if options.device == "cuda" or (options.device == "auto" and ctranslate2.get_cuda_device_count()):
+        try:
+            return GpuWhisper(model, options)
+        except (RuntimeError, ValueError) as error:
+            if options.device == "cuda":
+                raise MediaError(f"the speech device 'cuda' does not work: {error}") from error
+            log.warning("The GPU does not work, so speech runs on the CPU: %s", error)
+    return CpuWhisper(model, options)

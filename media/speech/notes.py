@@ -1,0 +1,80 @@
+"""Takes one note from file to transcript: decode, cut, hear the pieces side by side, join."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from media.speech import audio
+from media.speech.interface import Transcript
+from media.speech.pieces import Voice, cut
+from media.speech.workers import Workers
+
+UNSPACED_LANGUAGES = {"ja", "km", "lo", "my", "th", "yue", "zh"}
+DOUBTFUL_SHARE = 0.25  # of a note's text; one poor sentence does not discredit a long recording
+
+
+@dataclass(frozen=True)
+class Heard:
+    text: str
+    language: str | None
+    doubtful: bool
+
+
+class Engine(Protocol):
+    piece_seconds: int  # the longest piece that it takes
+    parallel: int  # how many pieces it works on at once
+
+    async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard: ...
+
+    async def close(self) -> None: ...
+
+
+class NoteReader:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._decoders = Workers(2)
+
+    async def read(self, path: Path, likely: Sequence[str]) -> Transcript:
+        length = await self._decoders.run(lambda _: audio.measure(path), note_seconds=0)
+        pieces = cut(audio.decode(path), self._engine.piece_seconds)
+        seconds = 0.0
+        heard: list[Heard] = []
+        hearing: deque[asyncio.Task[Heard]] = deque()
+        try:
+            while piece := await self._decoders.run(lambda _: next(pieces, None), length):
+                seconds += piece.seconds
+                if piece.voice is None:
+                    continue
+                # One more than the engine runs, so that it has work when a later piece ends first.
+                if len(hearing) > self._engine.parallel:
+                    heard.append(await hearing.popleft())
+                so_far = _main_language(heard)
+                prior = [so_far] if so_far else likely
+                hearing.append(asyncio.create_task(self._engine.hear(piece.voice, prior, length)))
+            heard += await asyncio.gather(*hearing)
+        finally:
+            for task in hearing:
+                task.cancel()
+            await asyncio.gather(*hearing, return_exceptions=True)
+        return _join(heard, seconds)
+
+    async def close(self) -> None:
+        await self._decoders.close()
+        await self._engine.close()
+
+
+def _main_language(heard: Sequence[Heard]) -> str | None:
+    letters: Counter[str | None] = Counter()
+    for part in heard:
+        letters[part.language] += len(part.text)
+    return letters.most_common(1)[0][0] if letters.total() else None
+
+
+def _join(heard: Sequence[Heard], seconds: float) -> Transcript:
+    language = _main_language(heard)
+    text = ("" if language in UNSPACED_LANGUAGES else " ").join(part.text for part in heard if part.text)
+    doubted = sum(len(part.text) for part in heard if part.doubtful)
+    return Transcript(text, language, seconds, doubtful=doubted > DOUBTFUL_SHARE * len(text))

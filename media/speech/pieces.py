@@ -1,0 +1,89 @@
+"""Cuts a recording at its pauses, and finds which pieces hold a voice."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from faster_whisper.vad import get_vad_model
+from numpy.typing import NDArray
+
+from media.speech.audio import RATE
+
+with warnings.catch_warnings():
+    # pydub looks for the ffmpeg program, which it needs only for formats that PyAV decodes for us.
+    warnings.simplefilter("ignore")
+    from pydub import AudioSegment
+
+PAUSE_MS = 400
+SHORTEST_LAST_PIECE_MS = 6_000  # a scrap of a sentence is easily misheard
+QUIET_DBFS = -12  # a piece that peaks lower is raised to this
+MAX_GAIN_DB = 40
+
+FRAME = 512  # samples for each of the voice detector's probabilities
+TRACE_OF_VOICE = 0.15
+POSSIBLE_VOICE = 0.35
+CLEAR_VOICE = 0.9
+CLEAR_FRAMES = 8
+MARGIN = RATE  # kept around the voice: the detector is late on soft first and last sounds
+
+
+@dataclass(frozen=True)
+class Voice:
+    sound: AudioSegment
+    clear: bool  # otherwise it may as well be a cough, a bark or a violin
+
+    @property
+    def samples(self) -> NDArray[np.float32]:
+        return _samples(self.sound)
+
+
+@dataclass(frozen=True)
+class Piece:
+    seconds: float
+    voice: Voice | None
+
+
+def cut(blocks: Iterable[bytes], longest_seconds: int) -> Iterator[Piece]:
+    """Reads only as far ahead as the next cut needs, so memory does not grow with the recording."""
+    longest = longest_seconds * 1000
+    rest = _sound(b"")
+    for block in blocks:
+        rest += _sound(block)
+        if len(rest) >= longest + SHORTEST_LAST_PIECE_MS:
+            first, rest = _split_at_pause(rest, longest)
+            yield _piece(first)
+    if len(rest) > longest:
+        first, rest = _split_at_pause(rest, len(rest) - SHORTEST_LAST_PIECE_MS)
+        yield _piece(first)
+    yield _piece(rest)
+
+
+def _split_at_pause(sound: AudioSegment, latest: int) -> tuple[AudioSegment, AudioSegment]:
+    starts = range(max(latest // 2, latest - 15_000), latest - PAUSE_MS, 50)
+    middle = min(starts, key=lambda start: sound[start : start + PAUSE_MS].rms) + PAUSE_MS // 2
+    return sound[:middle], sound[middle:]
+
+
+def _piece(sound: AudioSegment) -> Piece:
+    return Piece(sound.duration_seconds, _find_voice(sound))
+
+
+def _find_voice(sound: AudioSegment) -> Voice | None:
+    if sound.max_dBFS < QUIET_DBFS:
+        sound = sound.apply_gain(min(QUIET_DBFS - sound.max_dBFS, MAX_GAIN_DB))
+    samples = _samples(sound)
+    chances = get_vad_model()(np.pad(samples, (0, FRAME - len(samples) % FRAME))).ravel()
+    if chances.max() < POSSIBLE_VOICE:
+        return None
+    voiced = np.flatnonzero(chances >= TRACE_OF_VOICE) * FRAME
+    trimmed = sound.get_sample_slice(max(0, int(voiced[0]) - MARGIN), int(voiced[-1]) + FRAME + MARGIN)
+    return Voice(trimmed, clear=bool((chances >= CLEAR_VOICE).sum() >= CLEAR_FRAMES))
+
+
+def _sound(pcm: bytes) -> AudioSegment:
+    return AudioSegment(pcm, sample_width=2, frame_rate=RATE, channels=1)
+
+
+def _samples(sound: AudioSegment) -> NDArray[np.float32]:
+    return np.frombuffer(sound.raw_data, np.int16) / np.float32(32768)

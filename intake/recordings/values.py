@@ -1,0 +1,80 @@
+"""A recorded conversation, whatever format it came in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from memory.values import Kind, Role
+
+
+class RecordingError(Exception):
+    """A recording that cannot be read. The message names the file, the line if there is one, and the cause."""
+
+
+@dataclass(frozen=True)
+class ExpectedCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The call must have these, and may have more."""
+
+
+@dataclass(frozen=True)
+class Expect:
+    contains: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    tools: tuple[ExpectedCall, ...] = ()
+    replies: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedFile:
+    name: str
+    kind: Kind = "file"
+    """What the recording says it is."""
+    path: Path | None = None
+    """Inside the recording's folder. None where there is an `error`."""
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    id: str
+    """As recorded or, without one, made up so that it is unique in the conversation."""
+    at: float | str
+    """As recorded: seconds, or an ISO time."""
+    seconds: float
+    """On a clock of any origin. It never goes back within a conversation."""
+    text: str = ""
+    sender: str = ""
+    role: Role = "customer"
+    file: RecordedFile | None = None
+    reply_to: str | None = None
+    edits: str | None = None
+    forwarded_from: str | None = None
+    expect: Expect | None = None
+
+
+@dataclass(frozen=True)
+class RecordedChat:
+    recording: Path
+    """The file or zip that it is in."""
+    session: str
+    """Unique within its recording."""
+    load: Callable[[], list[Line]]
+    """Lines are read only when their conversation is played, so that a large recording fits in memory."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    team: tuple[str, ...] = ()
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+
+@dataclass
+class Found:
+    chats: list[RecordedChat] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """What was assumed or passed over, for the user to read."""
+    errors: list[RecordingError] = field(default_factory=list)
+    """Recordings, or conversations in them, that could not be read. The others are still played."""

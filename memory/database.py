@@ -1,0 +1,96 @@
+"""The thin layer that store logic is written against: transactions, deferred jobs and signals."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+JobKind = Literal["normalize", "run", "ocr", "summarize"]
+Topic = Literal["inbox", "session", "reply", "flag"]
+Listener = Callable[[str], object]
+
+ANY_KEY = ""
+
+
+class StoreError(Exception):
+    """The store cannot be used at the moment. The transaction may be tried again."""
+
+
+class Job(NamedTuple):
+    kind: JobKind
+    id: int
+    """A message's id for `normalize` and `ocr`, a session's otherwise."""
+
+
+class Tx(Protocol):
+    """An open transaction. Jobs and announcements take effect only if it commits."""
+
+    dialect: Literal["sqlite", "postgres"]
+
+    def execute(self, sql: str, *params: object) -> list[Any]: ...
+
+    def defer(self, job: Job) -> None: ...
+
+    def announce(self, topic: Topic, key: object) -> None: ...
+
+
+class Signals:
+    """Wakes whoever waits on a committed change. A signal carries no news: the woken look in the store."""
+
+    def __init__(self) -> None:
+        self._listeners: dict[tuple[str, str], list[Listener]] = {}
+
+    @contextmanager
+    def listen(self, topic: Topic, key: object, listener: Listener) -> Iterator[None]:
+        slot = (topic, str(key))
+        self._listeners.setdefault(slot, []).append(listener)
+        try:
+            yield
+        finally:
+            self._listeners[slot].remove(listener)
+            if not self._listeners[slot]:
+                del self._listeners[slot]
+
+    @contextmanager
+    def watch(self, topic: Topic, key: object = ANY_KEY) -> Iterator[asyncio.Event]:
+        event = asyncio.Event()
+        with self.listen(topic, key, lambda _: event.set()):
+            yield event
+
+    def fire(self, topic: str, key: str) -> None:
+        for slot in ((topic, key), (topic, ANY_KEY)):
+            for listener in self._listeners.get(slot, ()):
+                listener(key)
+
+    def fire_all(self) -> None:
+        """For when signals may have been missed."""
+        for (_, key), listeners in list(self._listeners.items()):
+            for listener in listeners:
+                listener(key)
+
+
+class Database(Protocol):
+    signals: Signals
+
+    async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work` as one transaction, and return once it is durable."""
+
+    async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work` on one committed state."""
+
+    async def scrub(self) -> None:
+        """Remove what traces of erased rows the database lets us remove."""
+
+    async def close(self) -> None: ...
+
+
+async def until(db: Database, topic: Topic, key: object, look: Callable[[Tx], T]) -> T:
+    """Wait for `look` to find something, and return it."""
+    with db.signals.watch(topic, key) as changed:
+        while not (found := await db.read(look)):
+            await changed.wait()
+            changed.clear()
+        return found

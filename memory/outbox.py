@@ -1,0 +1,147 @@
+"""Committed replies, on their way to a channel.
+
+Replies to one address share a mailbox, which numbers them from 1 and delivers them in order. The
+count outlives erasure, so that a client that polls for numbers after its last one misses nothing.
+"""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from memory import files
+from memory.database import Tx
+from memory.sessions import Session
+from memory.table import Table
+from memory.values import Attachment, Mode
+
+ReplyState = Literal["queued", "sending", "sent", "uncertain", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Body:
+    text: str
+    kind: Literal["answer", "notice", "operator"] = "answer"
+    author: str = ""
+    file: Attachment | None = None
+    item_id: str | None = None
+    """For an operator's reply: the message that stands for it in history."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    id: int
+    session_id: int
+    run_id: int | None
+    mailbox: str
+    number: int
+    address: str
+    body: Body
+    state: ReplyState
+    parts_sent: int
+    attempts: int
+    """Sends of the current part that may have reached the other side."""
+    error: str | None
+    created_at: float
+    queued_at: float
+
+
+table = Table("outbox", Reply)
+
+_UNSENT = "state IN ('queued', 'sending')"
+
+
+def route(agent: str, mode: Mode, channel: str) -> str:
+    return f"{agent}/{mode}/{channel}"
+
+
+def mailbox(agent: str, mode: Mode, channel: str, address: str) -> str:
+    return f"{route(agent, mode, channel)}/{hashlib.sha256(address.encode()).hexdigest()[:32]}"
+
+
+def route_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def add(tx: Tx, session: Session, address: str, body: Body, run_id: int | None = None) -> int:
+    name = mailbox(session.agent, session.mode, session.channel, address)
+    [(number,)] = tx.execute(
+        """INSERT INTO mailboxes VALUES (?, 1)
+           ON CONFLICT (mailbox) DO UPDATE SET last_number = mailboxes.last_number + 1 RETURNING last_number""",
+        name,
+    )
+    if body.file:
+        files.link(tx, session.id, [body.file.identity])
+    session.active_at = now = time.time()
+    tx.announce("reply", name)
+    return table.insert(
+        tx,
+        session_id=session.id,
+        run_id=run_id,
+        mailbox=name,
+        number=number,
+        address=address,
+        body=body,
+        created_at=now,
+        queued_at=now,
+    )
+
+
+def by_number(tx: Tx, session: Session, address: str, number: int) -> Reply | None:
+    name = mailbox(session.agent, session.mode, session.channel, address)
+    return table.first(tx, "mailbox = ? AND number = ?", name, number)
+
+
+def newest(tx: Tx, session_id: int) -> Reply | None:
+    return table.first(tx, "session_id = ? ORDER BY id DESC", session_id)
+
+
+def after(tx: Tx, name: str, number: int, limit: int = 500) -> list[Reply]:
+    where = "mailbox = ? AND number > ? AND state != 'cancelled' ORDER BY number LIMIT ?"
+    return table.select(tx, where, name, number, limit)
+
+
+def collect(tx: Tx, name: str, number: int) -> list[Reply]:
+    """Hand replies to a client that polls for them: that is their delivery."""
+    replies = after(tx, name, number)
+    return [each for each in replies if each.state != "queued" or move(tx, each, "queued", state="sent")]
+
+
+def next_unsent(tx: Tx, name: str) -> Reply | None:
+    return table.first(tx, f"mailbox = ? AND {_UNSENT} ORDER BY number", name)
+
+
+def unsent_mailboxes(tx: Tx) -> list[str]:
+    return [row[0] for row in tx.execute(f"SELECT DISTINCT mailbox FROM outbox WHERE {_UNSENT}")]
+
+
+def not_begun(tx: Tx, session_id: int) -> list[Reply]:
+    return table.select(
+        tx, "session_id = ? AND state = 'queued' AND parts_sent = 0 AND attempts = 0", session_id
+    )
+
+
+def move(tx: Tx, reply: Reply, expected: ReplyState, **changes: str | float | None) -> bool:
+    """Change a reply unless another transaction has moved it on from the state that the caller saw."""
+    columns = ", ".join(f"{name} = ?" for name in changes)
+    sql = f"UPDATE outbox SET {columns} WHERE id = ? AND state = ? RETURNING id"
+    tx.announce("session", reply.session_id)
+    return bool(tx.execute(sql, *changes.values(), reply.id, expected))
+
+
+def retry(tx: Tx, reply_id: int) -> bool:
+    reply = table.get(tx, reply_id)
+    if reply is None or reply.state not in ("failed", "uncertain"):
+        return False
+    tx.announce("reply", reply.mailbox)
+    parts_sent = reply.parts_sent if reply.state == "failed" else 0
+    return move(
+        tx,
+        reply,
+        reply.state,
+        state="queued",
+        parts_sent=parts_sent,
+        attempts=0,
+        error=None,
+        queued_at=time.time(),
+    )

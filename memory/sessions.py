@@ -1,0 +1,130 @@
+"""Sessions. Every change to a conversation is made while its session is locked."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from memory.database import Tx
+from memory.table import Table
+from memory.values import Mode, SessionKey
+
+
+class UnknownSession(Exception):
+    """The session never existed, or has been erased."""
+
+
+@dataclass
+class Session:
+    id: int
+    agent: str
+    mode: Mode
+    channel: str
+    key: str
+    title: str
+    address: str
+    """Where the last message read came from."""
+    max_messages: int | None
+    """How many messages a run takes beyond its first. None: later messages do not affect a run at all."""
+    epoch: int
+    run_id: int | None
+    last_run_id: int | None
+    parked_through: int
+    """Messages up to this id were unread at a stop, and start no run by themselves."""
+    rejections: int
+    """Runs in a row that the provider rejected for their content."""
+    context_after: int
+    """History up to this id is known to the model only through `summary`."""
+    summary: str
+    held_by: str | None
+    flag: str | None
+    """Why the conversation waits for a person."""
+    flagged_at: float | None
+    alerted_at: float | None
+    active_at: float
+
+
+table = Table("sessions", Session)
+
+_BY_KEY = "key = ? AND agent = ? AND mode = ? AND channel = ?"
+
+
+def find(tx: Tx, key: SessionKey) -> Session | None:
+    return table.first(tx, _BY_KEY, key.key, key.agent, key.mode, key.channel)
+
+
+def with_key(tx: Tx, key: str) -> list[Session]:
+    return table.select(tx, "key = ? ORDER BY id", key)
+
+
+def ensure(tx: Tx, key: SessionKey) -> int:
+    values = (key.key, key.agent, key.mode, key.channel)
+    while not (found := tx.execute(f"SELECT id FROM sessions WHERE {_BY_KEY}", *values)):
+        tx.execute(
+            "INSERT INTO sessions (key, agent, mode, channel) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            *values,
+        )
+    return int(found[0][0])
+
+
+@contextmanager
+def locked(tx: Tx, session_id: int) -> Iterator[Session]:
+    """Hold the session for the rest of the transaction, and save the changes made to it."""
+    lock = " FOR UPDATE" if tx.dialect == "postgres" else ""  # SQLite has one writer at a time
+    found = table.select(tx, f"id = ?{lock}", session_id)
+    if not found:
+        raise UnknownSession(session_id)
+    session = found[0]
+    before = vars(session).copy()
+    yield session
+    if changes := {name: value for name, value in vars(session).items() if value != before[name]}:
+        table.update(tx, session.id, **changes)
+    tx.announce("session", session.id)
+
+
+def flag(tx: Tx, session: Session, reason: str) -> None:
+    """Ask for a person. The agent goes on answering until one takes over."""
+    session.flag = reason
+    session.flagged_at = session.flagged_at or time.time()
+    tx.announce("flag", session.id)
+
+
+def unflag(session: Session) -> None:
+    session.flag = session.flagged_at = session.alerted_at = None
+
+
+def flagged(tx: Tx) -> list[Session]:
+    return table.select(tx, "mode = 'live' AND flagged_at IS NOT NULL ORDER BY flagged_at")
+
+
+def busy_ids(tx: Tx) -> list[int]:
+    return [row[0] for row in tx.execute("SELECT id FROM sessions WHERE run_id IS NOT NULL ORDER BY run_id")]
+
+
+def is_busy(tx: Tx, session_id: int) -> bool:
+    """Whether a run is active or an item is pending."""
+    sql = """
+        SELECT 1 FROM sessions WHERE id = ? AND (run_id IS NOT NULL OR EXISTS (
+            SELECT 1 FROM inbox
+            WHERE session_id = sessions.id AND state IN ('pending', 'ready') AND ready_at IS NULL))
+    """
+    return bool(tx.execute(sql, session_id))
+
+
+def idle_since(tx: Tx, moment: float, limit: int) -> list[int]:
+    sql = (
+        "SELECT id FROM sessions WHERE mode IN ('live', 'test') AND active_at < ? AND run_id IS NULL LIMIT ?"
+    )
+    return [row[0] for row in tx.execute(sql, moment, limit)]
+
+
+def move_chat(tx: Tx, agent: str, channel: str, old: str, new: str) -> None:
+    """Let a chat's sessions follow it to a new id. Their keys are the chat's id, or begin with it."""
+    near = table.select(
+        tx, "key >= ? AND key < ? AND agent = ? AND channel = ?", old, f"{old}z", agent, channel
+    )
+    for session in near:
+        chat, colon, rest = session.key.partition(":")
+        moved = SessionKey(agent, session.mode, channel, new + colon + rest)
+        if chat == old and not find(tx, moved):
+            table.update(tx, session.id, key=moved.key)

@@ -1,0 +1,52 @@
+"""A database with its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from memory import inbox, sessions
+from memory.database import Database, Job, Tx
+from memory.files import Files, is_linked
+from memory.sqlite import ScratchDatabase, SqliteDatabase
+
+DATABASE_FILE = "midrun.db"
+
+
+@dataclass(frozen=True)
+class Store:
+    db: Database
+    files: Files
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Store":
+        return cls(SqliteDatabase(folder / DATABASE_FILE), Files(folder / "files"))
+
+    @classmethod
+    def scratch(cls, files: Path) -> "Store":
+        return cls(ScratchDatabase(), Files(files, durable=False))
+
+    async def erase(self, session_ids: list[int]) -> None:
+        """Erase sessions with their search entries, and with the files that no other session uses."""
+        for session_id in session_ids:
+            await self.files.remove(await self.db.write(_erase, session_id))
+        await self.db.scrub()
+
+
+def unfinished_jobs(tx: Tx) -> list[Job]:
+    return [Job("run", session_id) for session_id in sessions.busy_ids(tx)] + inbox.unfinished_jobs(tx)
+
+
+def _erase(tx: Tx, session_id: int) -> list[str]:
+    # The session goes first: that takes its lock, and fails the next write of a run in progress.
+    tx.execute("DELETE FROM sessions WHERE id = ?", session_id)
+    tx.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM inbox WHERE session_id = ?)", session_id)
+    for table in ("inbox", "history", "runs", "outbox"):
+        tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)
+    names = [
+        row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)
+    ]
+    unused = [name for name in names if not is_linked(tx, name)]
+    for name in unused:
+        tx.execute("DELETE FROM readings WHERE name = ?", name)
+    tx.announce("inbox", session_id)
+    tx.announce("session", session_id)
+    return unused

@@ -1,0 +1,207 @@
+"""What a conversation is made of. These values are stored as JSON, so a field never changes its meaning."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Mode = Literal["live", "test"]
+Kind = Literal["text", "voice", "image", "document", "file"]
+Role = Literal["customer", "team"]
+Command = Literal["start", "stop", "new"]
+
+
+@dataclass(frozen=True)
+class SessionKey:
+    agent: str
+    mode: Mode
+    channel: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Sender:
+    id: str = ""
+    name: str = ""
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Attachment:
+    identity: str
+    """Equal for equal files, so that an edit of the caption alone is recognized."""
+    source: str | None = None
+    """What the channel needs to fetch the file. Without it, `identity` is the name of a stored file."""
+    name: str = ""
+    kind: Kind = "file"
+    """What the channel takes it for; the content has the last word."""
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class Item:
+    """A message as a channel delivers it."""
+
+    id: str
+    """Unique within the session: a repeat is dropped."""
+    address: str
+    """Where the channel sends a reply."""
+    text: str = ""
+    file: Attachment | None = None
+    sender: Sender = Sender()
+    role: Role = "customer"
+    command: Command | None = None
+    ref: str | None = None
+    """What `edits` and `reply_to` call this message, where that is not its id."""
+    edits: str | None = None
+    replaced_text: str | None = None
+    """Set by the router on an edit that arrives as a correction: what the message said before."""
+    amends_only: bool = False
+    """An edit that never calls for an answer, such as a moving live location."""
+    reply_to: str | None = None
+    quote: str | None = None
+    forwarded_from: str | None = None
+    album: str | None = None
+    more_coming: bool = False
+    addressed: bool = True
+    """False for group talk that is not directed at the agent."""
+    title: str | None = None
+    """The group's name."""
+
+
+@dataclass(frozen=True)
+class Content:
+    """What the normalize stage made of an item's file."""
+
+    kind: Kind = "text"
+    text: str = ""
+    """A transcript or a document's text."""
+    file: str | None = None
+    images: tuple[str, ...] = ()
+    image_text: str | None = None
+    """None until the images have been read."""
+    language: str | None = None
+    seconds: float | None = None
+    doubtful: bool = False
+    error: str | None = None
+
+    @property
+    def needs_ocr(self) -> bool:
+        return bool(self.images) and self.image_text is None
+
+    @property
+    def words(self) -> str:
+        return "\n".join(filter(None, [self.text, self.image_text]))
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (self.file, *self.images) if name]
+
+
+@dataclass(frozen=True)
+class Message:
+    """An accepted item. Within a session, ids are the order of arrival."""
+
+    id: int
+    session_id: int
+    state: Literal["pending", "ready", "read", "applied"]
+    """`applied` is a command or an edit that did its work on arrival, kept so that its repeat is dropped."""
+    item: Item
+    content: Content
+    ref: str
+    passive: bool
+    """Enters history in its turn, but neither starts a run nor holds one up."""
+    withheld: bool
+    """The provider kept rejecting it, so the model gets a note in its place."""
+    joined: bool
+    """Taken by a run beyond that run's first."""
+    attempts: int
+    run_id: int | None
+    accepted_at: float
+    ready_at: float | None
+
+    @property
+    def words(self) -> str:
+        """All that was typed, said or shown."""
+        return "\n".join(filter(None, [self.item.text, self.content.words]))
+
+
+CallStatus = Literal["planned", "started", "done", "failed", "skipped", "withheld", "unknown"]
+
+
+@dataclass
+class ToolCall:
+    """A call that the model asked for. It is filled in as it is carried out."""
+
+    id: str
+    name: str
+    arguments: str
+    vendor: dict[str, Any] = field(default_factory=dict)
+    parent: str | None = None
+    """For a call by an agent that serves as a tool: the call that consulted it."""
+    side_effects: bool = False
+    status: CallStatus = "planned"
+    result: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A tool cycle. Calls and results are one value, so no trimming or crash can part them."""
+
+    calls: list[ToolCall]
+    text: str = ""
+    vendor: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    vendor: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that midrun tells the model. It is never stored."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One place in a session's history."""
+
+    id: int
+    run_id: int | None
+    value: Message | Step | Answer | Note
+
+
+@dataclass
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def add(self, other: "Usage") -> None:
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+
+
+@dataclass
+class ModelCall:
+    started_at: float
+    ended_at: float
+    outcome: Literal["used", "cancelled", "discarded", "failed"]
+
+
+@dataclass
+class RunLog:
+    model: str = ""
+    usage: Usage = field(default_factory=Usage)
+    model_calls: list[ModelCall] = field(default_factory=list)
+
+    @property
+    def discarded_drafts(self) -> int:
+        return sum(call.outcome == "discarded" for call in self.model_calls)

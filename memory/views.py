@@ -1,0 +1,148 @@
+"""The store as people read it: lists of conversations and runs, and one conversation whole."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from memory import inbox, outbox, runs, search, sessions
+from memory.database import Tx
+from memory.outbox import Reply
+from memory.runs import Run
+from memory.sessions import Session, UnknownSession
+from memory.values import Answer, Message, Mode, Step, ToolCall
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+    calls: list[ToolCall]
+    answer: str | None
+
+    def record(self, session: str) -> dict[str, Any]:
+        """The run as `runs.jsonl`, `midrun runs` and the APIs give it."""
+        run, usage = self.run, self.run.log.usage
+        return {
+            "session": session,
+            "status": run.status,
+            "reply": self.answer,
+            "received_messages": run.received_messages,
+            "discarded_drafts": run.log.discarded_drafts,
+            "tool_calls": [
+                {
+                    "name": call.name,
+                    "arguments": arguments_of(call),
+                    "status": call.status,
+                    "result": call.result,
+                }
+                for call in self.calls
+            ],
+            "usage": vars(usage) | {"total_tokens": usage.total_tokens},
+            "seconds": round(run.ended_at - run.started_at, 3) if run.ended_at else None,
+            "model": run.log.model,
+            "error": run.error,
+        }
+
+
+@dataclass(frozen=True)
+class Conversation:
+    session: Session
+    messages: list[Message]
+    runs: list[RunView]
+    replies: list[Reply]
+    has_earlier: bool = False
+
+
+@dataclass(frozen=True)
+class Listed:
+    session: Session
+    message: Message | None
+    """The newest message, or the one that a search found."""
+
+
+def arguments_of(call: ToolCall) -> Any:
+    """A call's arguments as values or, where the model wrote invalid JSON, as it wrote them."""
+    try:
+        return json.loads(call.arguments or "{}")
+    except (ValueError, RecursionError):
+        return call.arguments
+
+
+def conversation(tx: Tx, session_id: int, limit: int = 2**31, before: int | None = None) -> Conversation:
+    """The last `limit` messages before a given one, with the runs and replies of that time."""
+    session = sessions.table.get(tx, session_id)
+    if session is None:
+        raise UnknownSession(session_id)
+    messages = inbox.newest(tx, session_id, limit + 1, before or 2**62)[::-1]
+    has_earlier = len(messages) > limit
+    messages = messages[-limit:]
+    following = inbox.table.get(tx, before) if before else None
+    period = (messages[0].accepted_at if has_earlier else 0, following.accepted_at if following else 1e18)
+    found = runs.table.select(
+        tx, "session_id = ? AND started_at >= ? AND started_at < ? ORDER BY id", session_id, *period
+    )
+    replies = outbox.table.select(
+        tx, "session_id = ? AND created_at >= ? AND created_at < ? ORDER BY id", session_id, *period
+    )
+    return Conversation(session, messages, [_run_view(tx, run) for run in found], replies, has_earlier)
+
+
+def _run_view(tx: Tx, run: Run) -> RunView:
+    values = [entry.value for entry in runs.entries(tx, run)]
+    calls = [call for value in values if isinstance(value, Step) for call in value.calls]
+    return RunView(run, calls, next((value.text for value in values if isinstance(value, Answer)), None))
+
+
+def recent_runs(
+    tx: Tx, limit: int, key: str | None = None, agent: str | None = None, mode: Mode | None = None
+) -> list[tuple[Session, RunView]]:
+    """The last runs, oldest first."""
+    filters = {name: value for name, value in {"key": key, "agent": agent, "mode": mode}.items() if value}
+    where = " AND ".join([f"sessions.{name} = ?" for name in filters] or ["TRUE"])
+    sql = f"""SELECT {runs.table.columns} FROM runs JOIN sessions ON sessions.id = session_id
+              WHERE {where} ORDER BY runs.id DESC LIMIT ?"""
+    found = [runs.table.parse(row) for row in tx.execute(sql, *filters.values(), limit)]
+    return [
+        (session, _run_view(tx, run))
+        for run in found[::-1]
+        if (session := sessions.table.get(tx, run.session_id))
+    ]
+
+
+def listing(tx: Tx, mode: Mode, limit: int, skip: int = 0) -> list[Listed]:
+    """Conversations that wait for a person, longest first, and then the others, newest first."""
+    end = skip + limit
+    found = sessions.table.select(
+        tx, "mode = ? AND flagged_at IS NOT NULL ORDER BY flagged_at LIMIT ?", mode, end
+    )
+    # A title comes with the first message: chats that only ever got a notice have none.
+    others = "mode = ? AND flagged_at IS NULL AND title != '' ORDER BY active_at DESC LIMIT ?"
+    found += sessions.table.select(tx, others, mode, end - len(found))
+    return [Listed(each, next(iter(inbox.newest(tx, each.id)), None)) for each in found[skip:]]
+
+
+def count_flagged(tx: Tx) -> int:
+    return int(
+        tx.execute("SELECT count(*) FROM sessions WHERE mode = 'live' AND flagged_at IS NOT NULL")[0][0]
+    )
+
+
+def matching(tx: Tx, query: str, limit: int) -> list[Listed]:
+    """Conversations with that key or with a message that matches, by their newest match."""
+    found = {each.id: Listed(each, None) for each in sessions.with_key(tx, query.strip())}
+    for message_id in search.message_ids(tx, query, limit * 20):
+        [(session_id,)] = tx.execute("SELECT session_id FROM inbox WHERE id = ?", message_id)
+        if session_id not in found and (session := sessions.table.get(tx, session_id)):
+            found[session_id] = Listed(session, inbox.table.get(tx, message_id))
+        if len(found) >= limit:
+            break
+    return list(found.values())
+
+
+def backlog(tx: Tx) -> dict[str, int]:
+    queries = {
+        "unread_messages": "inbox WHERE state IN ('pending', 'ready')",
+        "active_runs": "sessions WHERE run_id IS NOT NULL",
+        "unsent_replies": "outbox WHERE state IN ('queued', 'sending')",
+    }
+    counts = {name: int(tx.execute(f"SELECT count(*) FROM {rows}")[0][0]) for name, rows in queries.items()}
+    return counts | {"flagged_sessions": count_flagged(tx)}

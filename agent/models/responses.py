@@ -1,0 +1,77 @@
+"""The Responses API, used without server-side state: midrun's store is the only record."""
+
+from typing import Any
+
+from agent.models.base import AssistantTurn, Image, Prompt, Rejected, Response, UserTurn
+from agent.models.endpoint import Endpoint, tool_call, wire_arguments, wire_name
+from memory.values import ToolCall, Usage
+
+
+class ResponsesModel:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    @property
+    def name(self) -> str:
+        return self._endpoint.options.name
+
+    async def complete(self, prompt: Prompt) -> Response:
+        body = {
+            "instructions": prompt.system,
+            "input": [item for turn in prompt.turns for item in self._items(turn)],
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+        }
+        if prompt.tools:
+            body["tools"] = [{"type": "function", "strict": False, **vars(tool)} for tool in prompt.tools]
+        return self._parse(await self._endpoint.post("/responses", body))
+
+    def _items(self, turn: UserTurn | AssistantTurn) -> list[dict[str, Any]]:
+        if isinstance(turn, UserTurn):
+            return [{"role": "user", "content": [_part(part) for part in turn.parts]}]
+        items = list(turn.vendor.get(f"responses:{self.name}", []))
+        if turn.text:
+            items.append({"role": "assistant", "content": turn.text})
+        items += [
+            {
+                "type": "function_call",
+                "call_id": call.id,
+                "name": wire_name(call),
+                "arguments": wire_arguments(call),
+            }
+            for call in turn.calls
+        ]
+        return items + [
+            {"type": "function_call_output", "call_id": call.id, "output": call.result} for call in turn.calls
+        ]
+
+    def _parse(self, body: dict[str, Any]) -> Response:
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        if reason == "content_filter":
+            raise Rejected("the provider's content filter stopped the answer")
+        texts, reasoning = [], []
+        calls: list[ToolCall] = []
+        for item in body.get("output") or []:
+            if item.get("type") == "message":
+                texts.append(
+                    "".join(
+                        part.get("text") or part.get("refusal") or "" for part in item.get("content") or []
+                    )
+                )
+            elif item.get("type") == "function_call":
+                calls.append(
+                    tool_call(item.get("call_id"), item.get("name"), item.get("arguments"), calls, {})
+                )
+            elif item.get("type") == "reasoning" and item.get("encrypted_content"):
+                reasoning.append({name: value for name, value in item.items() if value is not None})
+        spent = body.get("usage") or {}
+        usage = Usage(spent.get("input_tokens") or 0, spent.get("output_tokens") or 0)
+        # Reasoning matters only until the calls that it led to are answered.
+        vendor = {f"responses:{self.name}": reasoning} if reasoning and calls else {}
+        return Response("\n\n".join(texts), calls, vendor, usage, cut_off=reason == "max_output_tokens")
+
+
+def _part(part: str | Image) -> dict[str, Any]:
+    if isinstance(part, Image):
+        return {"type": "input_image", "image_url": part.data_url, "detail": "auto"}
+    return {"type": "input_text", "text": part}

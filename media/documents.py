@@ -6,8 +6,9 @@ from pathlib import Path
 
 from media.docx import read_docx
 from media.errors import MediaError
+from media.files import read_head
 from media.images import Picture
-from media.kinds import detect_format, read_head, text_encoding
+from media.kinds import detect_format, text_encoding
 from media.pdf import read_pdf
 
 DEFAULT_MAX_CHARS = 20_000

@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.etree.ElementTree import XMLParser
 
 from media.errors import MediaError
-from media.kinds import check_size
+from media.files import check_size
 
 MAX_DOCX_BYTES = 100_000_000
 MAX_XML_BYTES = 50_000_000
@@ -89,7 +89,9 @@ class _Text:
         if len(self._open_tags) > _MAX_DEPTH:
             raise ValueError("nested too deeply")
         self._hidden += name in _HIDDEN
-        self._cells += name == "tc"
+        if name == "tc":
+            self._cells += 1
+            self._add("| ")
 
     def data(self, text: str) -> None:
         if self._open_tags[-1] == "t":
@@ -101,11 +103,10 @@ class _Text:
         self._cells -= name == "tc"
         if name in _CHARACTERS:
             self._add(_CHARACTERS[name])
-        elif name == "tc":
-            self._add("| ")
         elif name == "p" and self.pieces and self.pieces[-1] != "\n":
             self._add(" " if self._cells else "\n")
         elif name == "tr":
+            self._add("|")
             self._add("\n")
 
     def _add(self, text: str) -> None:

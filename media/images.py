@@ -1,20 +1,22 @@
 """Any photo or screenshot in, small upright sRGB pictures without metadata out."""
 
+import ctypes
 import io
 import logging
 import math
 import threading
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from PIL import ExifTags, Image, ImageSequence
 
 from media import colors
 from media.errors import MediaError
-from media.kinds import check_size, read_head
+from media.files import check_size, read_head
 
 MAX_IMAGE_BYTES = 200_000_000
 MAX_CAMERA_PIXELS = 250_000_000
@@ -46,6 +48,8 @@ _UPRIGHT = {
 Image.MAX_IMAGE_PIXELS = MAX_CAMERA_PIXELS
 warnings.filterwarnings("ignore", module=r"PIL\.")
 logging.getLogger("PIL").setLevel(logging.CRITICAL)
+with suppress(OSError, AttributeError):  # libtiff writes to standard error, and Pillow has no switch for it
+    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 _one_huge_image = threading.Lock()  # each can take a gigabyte while it is decoded
 
@@ -159,8 +163,8 @@ def _best_frame(source: Image.Image) -> Image.Image:
     if source.format not in _ANIMATED_FORMATS or not getattr(source, "is_animated", False):
         return source
     count = max(1, min(60, _HUGE_PIXELS // (source.width * source.height)))
-    frames = (frame for _, frame in zip(range(count), ImageSequence.Iterator(source), strict=False))
-    return max((_checked_copy(frame) for frame in frames), key=Image.Image.entropy)
+    frames = enumerate(map(_checked_copy, islice(ImageSequence.Iterator(source), count)))
+    return max((frame.entropy(), index, frame) for index, frame in frames)[2]
 
 
 def _checked_copy(frame: Image.Image) -> Image.Image:

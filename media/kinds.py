@@ -1,20 +1,25 @@
 """Tell what a file is by its content. Names and extensions are never trusted."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
+from media.docx import is_docx
 from media.errors import MediaError
+from media.files import MAX_FILE_BYTES as MAX_FILE_BYTES
+from media.files import read_head
 
 Kind = Literal["voice", "image", "document"]
 Format = Literal["voice", "image", "pdf", "docx", "text"]
 
-MAX_FILE_BYTES = 2_000_000_000
-HEAD_BYTES = 65_536
-
+_HEAD_BYTES = 65_536
 _IMAGE_TYPES = {"jpg", "png", "apng", "gif", "webp", "tif", "bmp"}
 _HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1", b"avif", b"avis"}
 # Recordings that `filetype` misses: AMR-WB, Apple's CAF, WAV over 4 GB, and any Matroska.
 _OTHER_RECORDINGS = (b"#!AMR", b"caff\0", b"RF64\xff", b"\x1a\x45\xdf\xa3")
+_MPEG_AUDIO_FRAME = re.compile(b"\xff[\xe2-\xfd]")  # `filetype` knows only some of the bare frames
+# These are two or three letters, and a note may well begin "BMW" or "GIFT".
+_SHORT_SIGNATURES = {"bmp", "exe", "gif", "mp3", "aac"}
 _OLE_CONTAINER = b"\xd0\xcf\x11\xe0"
 # A short file fits many rare code pages, so only common ones are candidates.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1251", "cp1252")
@@ -30,7 +35,7 @@ def detect_format(path: Path) -> Format:
     """Like `detect`, with the three sorts of document told apart."""
     import filetype
 
-    head = read_head(path, HEAD_BYTES)
+    head = read_head(path, _HEAD_BYTES)
     if head.lstrip().startswith(b"%PDF-"):
         return "pdf"
     if head[4:8] == b"ftyp" and head[0] == 0:
@@ -39,42 +44,23 @@ def detect_format(path: Path) -> Format:
         return "voice"
     if head.startswith(_OLE_CONTAINER):
         raise MediaError("the file looks like a password-protected or pre-2007 Office document")
-    if head.startswith(b"PK\3\4") and _holds_docx(path):
+    if head.startswith(b"PK\3\4") and is_docx(path):
         return "docx"
 
     guess = filetype.guess(head)
-    # Some signatures are just letters: a note may well begin "BMW" or "ID3".
-    if (guess is None or head[:16].isascii()) and b"\0" * 4 not in head[:16] and text_encoding(head):
+    has_zeros = b"\0" in head
+    if has_zeros and _MPEG_AUDIO_FRAME.match(head):
+        return "voice"
+    could_be_text = guess is None or (guess.extension in _SHORT_SIGNATURES and not has_zeros)
+    if could_be_text and text_encoding(head):
         return "text"
     if guess is None:
-        if head[0] == 0xFF and head[1:2] >= b"\xe0":  # the sync bits of any MPEG audio or AAC frame
-            return "voice"
         raise MediaError("the file is of an unknown type")
     if guess.extension in _IMAGE_TYPES:
         return "image"
     if guess.mime.startswith(("audio/", "video/")) and guess.extension != "midi":
         return "voice"
     raise MediaError(f"the file looks like {guess.extension.upper()}, which is not supported")
-
-
-def read_head(path: Path, count: int) -> bytes:
-    """Return up to `count` first bytes, refusing a file that is missing, empty or too large."""
-    try:
-        if not path.is_file():
-            raise MediaError("the file is missing")
-        check_size(path, MAX_FILE_BYTES, "file")
-        with path.open("rb") as file:
-            head = file.read(min(count, path.stat().st_size))
-    except OSError as error:
-        raise MediaError("the file cannot be opened") from error
-    if not head:
-        raise MediaError("the file is empty")
-    return head
-
-
-def check_size(path: Path, limit: int, noun: str) -> None:
-    if path.stat().st_size > limit:
-        raise MediaError(f"the {noun} is larger than {limit // 1_000_000} MB")
 
 
 def text_encoding(data: bytes) -> str | None:
@@ -84,9 +70,3 @@ def text_encoding(data: bytes) -> str | None:
     # A log full of terminal colour codes would otherwise count as binary.
     sample = data.replace(b"\x1b[", b"")
     return chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
-
-
-def _holds_docx(path: Path) -> bool:
-    from media.docx import is_docx
-
-    return is_docx(path)

@@ -4,6 +4,7 @@ RapidOCR finds the lines and reads them. Its bundled model has no Cyrillic, so l
 go to Tesseract, where that is installed.
 """
 
+import os
 import re
 import threading
 import unicodedata
@@ -26,6 +27,11 @@ _READ_SCORE = 0.7
 _SURE_SCORE = 0.97  # "Сумма" read as "CyMMa" still scores 0.96
 _MIN_SIDE = 64  # the detector fails on less
 _RUSSIAN_WORD = re.compile("[а-яё]{3}", re.IGNORECASE)
+_RUSSIAN_LETTERS = re.compile("[а-яё]{2}", re.IGNORECASE)
+_LATIN_TWINS = str.maketrans("АВЕКМНОРСТХ", "ABEKMHOPCTX")
+
+# ONNX Runtime reports its use to Microsoft unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _loading = threading.Lock()
 
@@ -46,6 +52,7 @@ class _Line:
     middle: float
     text: str
     score: float
+    is_russian: bool = False
 
     @property
     def length(self) -> float:
@@ -59,6 +66,10 @@ class _Line:
         filled = sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in self.text)
         return self.score >= _READ_SCORE and filled >= max(1, 1.2 * self.length - 0.7)
 
+    @property
+    def is_sure(self) -> bool:
+        return self.is_russian or (self.is_read and self.score >= _SURE_SCORE)
+
     def is_level_with(self, other: "_Line") -> bool:
         return abs(self.middle - other.middle) < min(self.crop.height, other.crop.height) / 2
 
@@ -68,13 +79,21 @@ class _Line:
 
 def read_text(pictures: Sequence[Path]) -> ImageText:
     """Read the tiles or pages of one item, as `prepare_image` or `read_document` made them."""
-    lines = _with_russian(_all_lines(pictures))
-    read = [line for line in lines if line.is_read]
     # Icons and specks are detected too, but they are short.
-    unread_length = sum(line.length for line in lines if not line.is_read and line.length > 2)
-    if unread_length > sum(line.length for line in read):
+    lines = [line for line in _with_russian(_all_lines(pictures)) if line.is_read or line.length > 2]
+    total = _length(lines)
+    read = [line for line in lines if line.is_read]
+    if _length(read) < 0.85 * total:
+        # So many gaps suggest an unknown alphabet, and then doubtful lines are mere look-alikes.
+        read = [line for line in read if line.is_sure]
+    unread = total - _length(read)
+    if unread > max(total / 2, 4):  # a lone short word, far off in a photo, is not worth a warning
         return ImageText("", legible=False)
     return ImageText(_lay_out(read), legible=True)
+
+
+def _length(lines: list[_Line]) -> float:
+    return sum(line.length for line in lines)
 
 
 def _all_lines(pictures: Sequence[Path]) -> list[_Line]:
@@ -164,21 +183,26 @@ def _with_russian(lines: list[_Line]) -> list[_Line]:
     """Try the doubtful lines as Russian; if some are, try the others too, which may be look-alikes."""
     if not tesseract.languages():
         return lines
-    doubtful = [
-        line for line in lines if line.length > 1.5 and (line.score < _SURE_SCORE or not line.is_read)
-    ]
-    retried = _retry_as_russian(doubtful)
-    if retried == doubtful:
+    doubtful = _retry([line for line in lines if not line.is_sure], _RUSSIAN_LETTERS)
+    if not any(_RUSSIAN_WORD.search(line.text) for line in doubtful):
         return lines
-    return retried + _retry_as_russian([line for line in lines if line not in doubtful])
+    return doubtful + _retry([line for line in lines if line.is_sure], _RUSSIAN_WORD)
 
 
-def _retry_as_russian(lines: list[_Line]) -> list[_Line]:
+def _retry(lines: list[_Line], evidence: re.Pattern[str]) -> list[_Line]:
+    """Take Tesseract's reading of each line where it is confident and holds the `evidence` of Russian."""
     readings = tesseract.read_lines([line.crop for line in lines])
     return [
-        replace(line, text=text, score=score) if score >= _READ_SCORE and _RUSSIAN_WORD.search(text) else line
+        replace(line, text=_with_latin_codes(text), score=score, is_russian=True)
+        if score >= _READ_SCORE and evidence.search(text)
+        else line
         for line, (text, score) in zip(lines, readings, strict=True)
     ]
+
+
+def _with_latin_codes(text: str) -> str:
+    """An order code such as A54 looks the same in both alphabets, and is looked up in Latin."""
+    return re.sub(r"\b(?=\w*\d)[0-9A-ZАВЕКМНОРСТХ]+\b", lambda code: code[0].translate(_LATIN_TWINS), text)
 
 
 def _lay_out(lines: list[_Line]) -> str:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from media.errors import MediaError
+from media.files import check_size
 from media.images import MAX_SIDE, Picture, encode
-from media.kinds import check_size
 
 if TYPE_CHECKING:
     from pypdfium2 import PdfDocument, PdfPage
@@ -21,7 +21,7 @@ MAX_PDF_BYTES = 200_000_000
 MAX_PAGES = 2000
 MAX_PAGE_PICTURES = 10
 MAX_SECONDS = 60
-MAX_MEMORY_BYTES = 1_000_000_000
+MAX_MEMORY_BYTES = 600_000_000
 
 _STAMP_CHARS = 80  # a scan may carry this much real text: a page number, the scanner app's name
 

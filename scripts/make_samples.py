@@ -4,7 +4,7 @@ The files are committed, so this is needed only to change them. Its tools are no
 
     pip install piper-tts                        # English, with a public-domain voice
     apt-get install espeak-ng fonts-dejavu-core  # Russian, and the screenshots' font
-    python scripts/make_samples.py
+    ORT_DISABLE_TELEMETRY=1 python scripts/make_samples.py
 
 Piper speaks a little differently each time, so check new notes with `midrun normalize`.
 """

@@ -1,0 +1,68 @@
+"""Small files made on the spot, and the public test images where they are present."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import docx
+import pytest
+from fpdf import FPDF
+from PIL import Image, ImageDraw, ImageFont
+
+from media.images import Picture
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "samples" / "conversations"
+PUBLIC_IMAGES = ROOT.parent / "shared/data/images"
+
+needs_public_images = pytest.mark.skipif(
+    not PUBLIC_IMAGES.is_dir(), reason="the public test images are not beside the checkout"
+)
+
+
+def image_bytes(image: Image.Image, format: str, **options) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def opened(picture: Picture) -> Image.Image:
+    return Image.open(io.BytesIO(picture.data))
+
+
+def page_of(lines: list[str], width: int = 500, pitch: int = 50, margin: int = 20) -> Image.Image:
+    image = Image.new("RGB", (width, 2 * margin + pitch * len(lines)), "white")
+    for index, line in enumerate(lines):
+        ImageDraw.Draw(image).text((20, margin + pitch * index), line, "black", ImageFont.load_default(26))
+    return image
+
+
+def png_claiming(width: int, height: int) -> bytes:
+    data = bytearray(image_bytes(Image.new("L", (1, 1)), "PNG"))
+    data[16:24] = struct.pack(">II", width, height)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    return bytes(data)
+
+
+def pdf_bytes(*pages: str | Image.Image, password: str | None = None) -> bytes:
+    pdf = FPDF()
+    pdf.set_font("helvetica")
+    if password is not None:
+        pdf.set_encryption(owner_password="owner", user_password=password)
+    for page in pages:
+        pdf.add_page()
+        if isinstance(page, Image.Image):
+            pdf.image(page, w=150)
+        elif page:
+            pdf.multi_cell(0, text=page)
+    return bytes(pdf.output())
+
+
+def docx_bytes(document=None) -> bytes:
+    if document is None:
+        document = docx.Document()
+        document.add_paragraph("Order 1042")
+    buffer = io.BytesIO()
+    document.save(buffer)
+    return buffer.getvalue()

@@ -1,0 +1,80 @@
+"""Whatever is done to a file, it is either read or refused with a MediaError, and nothing is printed."""
+
+import random
+
+import pytest
+
+from media.documents import read_document
+from media.errors import MediaError
+from media.images import MAX_SIDE, prepare_image
+from media.kinds import detect
+from tests.media.helpers import (
+    PUBLIC_IMAGES,
+    docx_bytes,
+    image_bytes,
+    needs_public_images,
+    page_of,
+    pdf_bytes,
+)
+
+
+def damaged(data: bytes, rng: random.Random) -> bytes:
+    if rng.random() < 0.3:
+        return data[: rng.randrange(len(data))]
+    result = bytearray(data)
+    for _ in range(rng.randint(1, 6)):
+        result[rng.randrange(min(len(data), rng.choice([200, len(data)])))] = rng.randrange(256)
+    return bytes(result)
+
+
+@pytest.fixture
+def check_damage(stored, capfd, recwarn):
+    def check(data: bytes, rounds: int) -> None:
+        rng = random.Random(4)
+        for _ in range(rounds):
+            path = stored(damaged(data, rng))
+            try:
+                kind = detect(path)
+                if kind == "image":
+                    assert all(max(tile.width, tile.height) <= MAX_SIDE for tile in prepare_image(path))
+                elif kind == "document":
+                    assert read_document(path).text
+            except MediaError as error:
+                assert str(error).startswith("the ")
+        assert capfd.readouterr() == ("", "")
+        assert not [str(warning.message) for warning in recwarn if "PIL" not in warning.filename]
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("JPEG", {"progressive": True}),
+        ("PNG", {}),
+        ("WEBP", {}),
+        ("AVIF", {}),
+        ("BMP", {}),
+        ("GIF", {"save_all": True, "append_images": [page_of(["Two"], width=90)]}),
+        ("TIFF", {"compression": "tiff_lzw"}),
+    ],
+)
+def test_images(check_damage, format, options):
+    check_damage(image_bytes(page_of(["One"], width=90), format, **options), rounds=30)
+
+
+@needs_public_images
+def test_heic(check_damage):
+    check_damage((PUBLIC_IMAGES / "photos/iphone11_gps_p3.heic").read_bytes(), rounds=5)
+
+
+def test_pdf(check_damage):
+    check_damage(pdf_bytes("Invoice", page_of(["Scan"])), rounds=8)
+
+
+def test_docx(check_damage):
+    check_damage(docx_bytes(), rounds=60)
+
+
+def test_plain_text(check_damage):
+    check_damage("Заказ;Товар\n2031;Чайный набор\n".encode("utf-16"), rounds=60)

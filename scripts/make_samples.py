@@ -2,8 +2,8 @@
 
 The files are committed, so this is needed only to change them. Its tools are not dependencies of midrun:
 
-    pip install piper-tts                        # English, with a public-domain voice
-    apt-get install espeak-ng fonts-dejavu-core  # Russian, and the screenshots' font
+    pip install piper-tts                         # English, with a public-domain voice
+    apt-get install festvox-ru fonts-dejavu-core  # Russian, and the screenshots' font
     ORT_DISABLE_TELEMETRY=1 python scripts/make_samples.py
 
 Piper speaks a little differently each time, so check new notes with `midrun normalize`.
@@ -11,6 +11,7 @@ Piper speaks a little differently each time, so check new notes with `midrun nor
 
 import io
 import subprocess
+import tempfile
 import wave
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,8 +63,12 @@ def speak_english(voice: PiperVoice, text: str) -> bytes:
 
 
 def speak_russian(text: str) -> bytes:
-    command = ["espeak-ng", "-v", "ru+f3", "-s", "140", "--stdout", text]
-    return subprocess.run(command, capture_output=True, check=True).stdout
+    """Uses Festival, because Whisper cannot make out espeak-ng's Russian."""
+    with tempfile.TemporaryDirectory() as scratch:
+        wav = Path(scratch, "note.wav")
+        command = ["text2wave", "-eval", "(voice_msu_ru_nsh_clunits)", "-o", str(wav)]
+        subprocess.run(command, input=text.encode(), check=True)
+        return wav.read_bytes()
 
 
 def save_voice_note(wav: bytes, path: Path) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from memory.values import Kind, Role
 
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
 
 class RecordingError(Exception):
     """A recording that cannot be read. The message names the file, the line if there is one, and the cause."""
@@ -68,7 +70,7 @@ class RecordedChat:
 @dataclass(frozen=True)
 class ReadOptions:
     team: tuple[str, ...] = ()
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_order: DateOrder | None = None
 
 
 @dataclass

@@ -1,0 +1,79 @@
+"""What a line of a JSON Lines recording may hold, and how to say what is wrong with one."""
+
+import difflib
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt, ValidationError
+
+from intake.recordings.values import Expect, ExpectedCall
+from memory.values import Role
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() or None if isinstance(value, str) else value
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class _Call(_Closed):
+    name: str
+    arguments: dict[str, Any] | None = None
+
+
+class _Expect(_Closed):
+    contains: Annotated[list[str], BeforeValidator(_listed)] = []
+    lacks: Annotated[list[str], BeforeValidator(_listed)] = []
+    tools: Annotated[list[Annotated[_Call, BeforeValidator(_named)]], BeforeValidator(_listed)] = []
+    replies: int | None = Field(None, ge=0)
+
+    def value(self) -> Expect:
+        calls = tuple(ExpectedCall(call.name, call.arguments or {}) for call in self.tools)
+        return Expect(tuple(self.contains), tuple(self.lacks), calls, self.replies)
+
+
+class Row(_Closed):
+    session: str | None = None
+    at: StrictInt | StrictFloat | str | None = None
+    text: str | None = None
+    file: str | None = None
+    id: str | None = None
+    sender: str | None = Field(None, alias="from")
+    role: Annotated[Role | None, BeforeValidator(_lower_case)] = None
+    reply_to: str | None = None
+    edits: str | None = None
+    expect: _Expect | None = None
+
+
+KEYS = [field.alias or name for name, field in Row.model_fields.items()]
+_KEYS_BY_DEPTH = {1: KEYS, 2: list(_Expect.model_fields), 4: list(_Call.model_fields)}
+
+
+def explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = problem["loc"]
+    key = ".".join(part for part in place if isinstance(part, str))
+    if problem["type"] == "json_invalid":
+        cause = problem["ctx"]["error"].replace("line 1 column", "column")
+        return f"not valid JSON ({cause}); a recording has one whole object on each line"
+    if not place:
+        return 'not a JSON object such as {"text": "Hello"}'
+    if problem["type"] == "extra_forbidden":
+        known = _KEYS_BY_DEPTH[len(place)]
+        close = difflib.get_close_matches(str(place[-1]).lower()[:40], known, n=1)
+        hint = f'did you mean "{close[0]}"?' if close else f"the keys are {', '.join(known)}"
+        return f'unknown key "{key[:80]}"; {hint}'
+    if place[0] == "at":
+        return '"at" should be seconds or an ISO time'
+    if problem["type"] == "missing":
+        return f'"{key}" is missing'
+    return f'"{key}" {problem["msg"].removeprefix("Input ")}'

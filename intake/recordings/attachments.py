@@ -18,9 +18,9 @@ _MIME_TYPES = mimetypes.MimeTypes().types_map[True] | {
 }
 
 
-def kind_of(name: str) -> Kind:
+def kind_of(name: str, mime_type: str | None = None) -> Kind:
     """What a name suggests. Of a video, the sound is what gets read."""
-    mime_type = _MIME_TYPES.get(posixpath.splitext(name)[1].lower(), "")
+    mime_type = _MIME_TYPES.get(posixpath.splitext(name)[1].lower(), mime_type or "")
     if mime_type.startswith(("audio/", "video/")):
         return "voice"
     if mime_type.startswith("image/"):

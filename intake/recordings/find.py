@@ -7,17 +7,33 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from intake.recordings.archives import unpack
+from intake.recordings.archives import MAX_DEPTH, Unpacker
 from intake.recordings.jsonl import is_jsonl, read_jsonl
-from intake.recordings.source import NotARecording, Source, open_text
+from intake.recordings.roles import settle_roles
+from intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
 from intake.recordings.spool import Spool
 from intake.recordings.team import Team
+from intake.recordings.telegram import is_telegram, read_telegram
 from intake.recordings.values import Found, ReadOptions, RecordedChat, RecordingError
+from intake.recordings.whatsapp import is_whatsapp, read_whatsapp
 
 _HEAD_CHARACTERS = 65_536
 _FORMATS = "JSON Lines, Telegram's result.json or a WhatsApp export"
 _REPLAY_OUTPUTS = {"messages.jsonl", "runs.jsonl"}
-_OFFICE_SUFFIXES = {".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub", ".apk", ".jar", ".whl"}
+# These are zips, or look like chats, without being recordings.
+_LOOKALIKE_SUFFIXES = {
+    ".log",
+    ".docx",
+    ".xlsx",
+    ".pptx",
+    ".odt",
+    ".ods",
+    ".odp",
+    ".epub",
+    ".apk",
+    ".jar",
+    ".whl",
+}
 
 
 def find_chats(
@@ -29,6 +45,7 @@ def find_chats(
     with closing(Spool(scratch / "spool")) as spool:
         search = _Search(options, scratch, spool, {folder.resolve() for folder in (*skip, unpack_dir)})
         sources = [source for path in paths for source in search.read_named(path)]
+    settle_roles(sources)
     found = Found()
     for source in sources:
         found.chats += source.found.chats
@@ -46,6 +63,8 @@ class _Search:
         self._spool = spool
         self._skip = skip
         self._recordings: set[Path] = set()
+        self._zip_depth = 0
+        self._unpacker = Unpacker(0)
 
     def read_named(self, path: Path) -> list[Source]:
         source = self._source(path, path, str(path))
@@ -73,16 +92,22 @@ class _Search:
         except NotARecording:
             self._recordings.remove(real_path)  # it is still an error if it is named later
             raise
+        if source.exported:
+            _make_sessions_unique([source])
         return [source]
 
     def _read_zip(self, archive: Source) -> list[Source]:
-        if archive.path != archive.recording:
-            archive.remark("a zip inside a zip is not opened")
-            return [archive]
+        if self._zip_depth == MAX_DEPTH:
+            raise archive.error(f"zips are nested more than {MAX_DEPTH} deep")
+        if self._zip_depth == 0:
+            self._unpacker = Unpacker(archive.path.stat().st_size)
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        for name in unpack(archive.path, folder):
-            archive.remark(f"left out {name!r}, which points outside the zip")
-        sources = self._read_folder(archive, folder)
+        self._unpacker.unpack(archive, folder)
+        self._zip_depth += 1
+        try:
+            sources = self._read_folder(archive, folder)
+        finally:
+            self._zip_depth -= 1
         _make_sessions_unique(sources)
         return sources
 
@@ -95,8 +120,8 @@ class _Search:
         for path in sorted(files, key=lambda path: path.suffix.lower() == ".zip"):
             if path.resolve() in attachments:
                 continue
-            recording = path if folder == owner.path else owner.path
-            source = self._source(path, recording, str(owner.path / path.relative_to(folder)))
+            recording = owner.recording if self._zip_depth else path
+            source = self._source(path, recording, str(owner.label / path.relative_to(folder)))
             try:
                 read[path] = self._read_file(source, named=False)
             except NotARecording:
@@ -124,7 +149,7 @@ class _Search:
             outputs = _REPLAY_OUTPUTS if "report.html" in names else set()
             for name in sorted(set(names) - outputs):
                 path = parent / name
-                if _is_hidden(name) or path.suffix.lower() in _OFFICE_SUFFIXES or not os.path.isfile(path):  # noqa: PTH113
+                if _is_hidden(name) or path.suffix.lower() in _LOOKALIKE_SUFFIXES or not path.is_file():
                     continue
                 if path.is_symlink() and not path.resolve().is_relative_to(real_folder):
                     owner.remark(f"passed over {path.relative_to(folder)}, a link that leads outside")
@@ -150,6 +175,10 @@ def _reader_of(source: Source, named: bool) -> Callable[[Source], None]:
         head = ""
     if is_jsonl(head):
         return read_jsonl
+    if is_telegram(head):
+        return read_telegram
+    if is_whatsapp(head):
+        return read_whatsapp
     if source.path.suffix.lower() in (".jsonl", ".ndjson") or (named and head.startswith("{")):
         return read_jsonl
     raise NotARecording(f"{source.label}: not a recording ({_FORMATS})")
@@ -159,7 +188,7 @@ def _failed(source: Source, error: Exception) -> Source:
     if isinstance(error, OSError):
         error = source.error(error.strerror or str(error))
     elif not isinstance(error, RecordingError):
-        error = source.error("the text is not UTF-8; save the file as UTF-8")
+        error = source.error(NOT_UTF8)
     source.found.errors.append(error)
     return source
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TextIO
 
 from intake.recordings.attachments import kind_of, locate
+from intake.recordings.exported import ExportedChat
 from intake.recordings.spool import Spool
 from intake.recordings.team import Team
-from intake.recordings.values import DateOrder, Found, RecordingError
+from intake.recordings.values import DateOrder, Found, RecordedChat, RecordingError
 
 MAX_LINE_CHARACTERS = 1_000_000
+NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 
 
 class NotARecording(RecordingError):
@@ -37,6 +39,7 @@ class Source:
     date_order: DateOrder | None
     spool: Spool
     found: Found = field(default_factory=Found)
+    exported: list[ExportedChat] = field(default_factory=list)
     attachments: set[Path] = field(default_factory=set)
     """Files sent in its chats that might be taken for recordings themselves."""
 
@@ -50,6 +53,10 @@ class Source:
     def remark(self, text: str) -> None:
         self.found.remarks.append(f"{self.label}: {text}")
 
+    def add_exported(self, session: str, chat: ExportedChat) -> None:
+        self.exported.append(chat)
+        self.found.chats.append(RecordedChat(self.recording, session, chat.load))
+
     def note_attachment(self, name: str) -> None:
         if kind_of(name) in ("document", "file") and (path := locate(self.folder, name).path):
             self.attachments.add(path)
@@ -62,5 +69,5 @@ class Source:
                 try:
                     line.encode()
                 except UnicodeError:
-                    raise self.error("the text is not UTF-8; save the file as UTF-8", number) from None
+                    raise self.error(NOT_UTF8, number) from None
                 yield number, line

@@ -11,7 +11,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class RecordingError(Exception):
-    """A recording that cannot be read. The message names the file, the line if there is one, and the cause."""
+    """A recording that cannot be read. The message names the file, the line if any, and the cause."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,151 @@
+"""Read Telegram Desktop's result.json: one chat or a whole account."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from intake.recordings.exported import ExportedChat
+from intake.recordings.json_stream import Event, JsonStream
+from intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
+from intake.recordings.telegram_messages import Entry
+from intake.recordings.values import RecordingError
+
+_ACCOUNT = re.compile(
+    r'"personal_information"\s*:|"(left_)?chats"\s*:\s*\{|"about"\s*:\s*"[^"]{0,999}Telegram'
+)
+_CHAT = re.compile(r'"messages"\s*:\s*\[')
+_CHAT_DETAILS = re.compile(r'"(date_unixtime|from_id|actor_id)"\s*:|"type"\s*:\s*"personal_chat"|"from"\s*:')
+_NO_CUSTOMERS = ("public_channel", "private_channel", "saved_messages")
+
+
+@dataclass
+class _Chat:
+    lines: ExportedChat
+    details: dict[str, Any] = field(default_factory=dict)
+    error: tuple[str, int] | None = None
+    """The cause and line of its first bad message."""
+
+    def detail(self, key: str) -> str:
+        return str(self.details.get(key) or "")
+
+
+def is_telegram(head: str) -> bool:
+    if not head.startswith("{"):
+        return False
+    return bool(_ACCOUNT.search(head) or (_CHAT.search(head) and _CHAT_DETAILS.search(head)))
+
+
+def read_telegram(source: Source) -> None:
+    with open_text(source.path) as file:
+        export = _Export(source, JsonStream(file))
+        try:
+            export.read()
+        except ValueError as error:
+            cause = NOT_UTF8 if isinstance(error, UnicodeError) else str(error)
+            failure = source.error(cause, export.stream.line)
+            if not export.chats:
+                raise failure from None
+            # An export that was interrupted still has its earlier chats whole.
+            source.found.errors.append(RecordingError(f"{failure}; the chats before that line are played"))
+    if not export.chats:
+        raise NotARecording(f"{source.label}: not a Telegram export with chats in it")
+    export.deliver()
+
+
+class _Export:
+    def __init__(self, source: Source, stream: JsonStream) -> None:
+        self.source = source
+        self.stream = stream
+        self.chats: list[_Chat] = []
+        self._owner_id = ""
+        self._whole_account = False
+
+    def read(self) -> None:
+        for start in self.stream.document():
+            self._read_object(start, top=True)
+
+    def _read_object(self, start: Event, top: bool) -> None:
+        """A single chat's export is that chat's object; an account's has such objects in lists."""
+        chat = _Chat(ExportedChat(self.source.spool))
+        is_chat = False
+        for key, value in self.stream.members(start):
+            if key == "messages":
+                is_chat = True
+                self._read_messages(value, chat)
+            elif key in ("name", "type", "id"):
+                chat.details[key] = self.stream.build(value)
+            elif top and key in ("chats", "left_chats"):
+                self._read_chat_list(value)
+            elif top and key == "personal_information":
+                owner = self.stream.build(value)
+                self._owner_id = str(owner.get("user_id", "")) if isinstance(owner, dict) else ""
+            else:
+                self.stream.skip(value)
+        if is_chat:
+            self.chats.append(chat)
+
+    def _read_chat_list(self, start: Event) -> None:
+        self._whole_account = True
+        for key, value in self.stream.members(start):
+            if key != "list":
+                self.stream.skip(value)
+                continue
+            for item in self.stream.items(value):
+                self._read_object(item, top=False)
+
+    def _read_messages(self, start: Event, chat: _Chat) -> None:
+        if start[0] != "start_array":
+            chat.error = ('"messages" should be a list', self.stream.line)
+        for item in self.stream.items(start):
+            line_number = self.stream.line
+            fields = self.stream.build(item)
+            if chat.error or (isinstance(fields, dict) and fields.get("type") in ("service", "unsupported")):
+                continue
+            try:
+                entry = Entry.model_validate(fields)
+                chat.lines.add(entry.sender_id, entry.line(self.source, len(chat.lines) + 1))
+            except ValidationError as error:
+                place = error.errors()[0]["loc"]
+                cause = f'"{place[0]}" has a value of the wrong type' if place else "not a message"
+                chat.error = (cause, line_number)
+            except (ValueError, OverflowError, OSError) as error:
+                chat.error = (str(error), line_number)
+
+    def deliver(self) -> None:
+        passed_over = 0
+        for chat in self.chats:
+            session = chat.detail("name") or chat.detail("id") or self.source.recording.stem
+            if self._whole_account and chat.detail("type") in _NO_CUSTOMERS:
+                passed_over += 1
+            elif chat.error:
+                cause, line = chat.error
+                self.source.found.errors.append(self.source.error(f'{cause} ("{session}" is left out)', line))
+            elif chat.lines:
+                self._assume_team(chat)
+                self.source.add_exported(session, chat.lines)
+        if passed_over:
+            self.source.remark(f"passed over channels and Saved Messages ({passed_over:,})")
+        if not self.source.exported and not self.source.found.errors:
+            self.source.remark("no messages to play")
+
+    def _assume_team(self, chat: _Chat) -> None:
+        lines, chat_id, kind = chat.lines, chat.detail("id"), chat.detail("type")
+        owner = {self._owner_id, f"user{self._owner_id}"} if self._owner_id else set()
+        # Older exports call a chat by the first name alone, and give it an id of its own.
+        namesakes = {
+            key for key, name in lines.senders.items() if f"{name} ".startswith(f"{chat.detail('name')} ")
+        }
+        partner = ({chat_id, f"user{chat_id}"} & lines.senders.keys() if chat_id else set()) or namesakes
+        lines.owner_known = bool(owner)
+        if f"channel{chat_id}" in lines.senders:
+            lines.assume_team(owner | {f"channel{chat_id}"}, "the owner or the group's own name")
+        lines.assume_team(owner, "the account's owner")
+        if kind == "bot_chat" and not self._whole_account:
+            lines.assume_team(partner, "the bot")
+        elif kind in ("personal_chat", "") and not owner:
+            reason = "the chat is named after the other side"
+            lines.assume_customer(partner, reason)
+            if chat_id and not partner and len(lines.senders) == 1:
+                lines.assume_team({key for key in lines.senders if key.startswith("user")}, reason)

@@ -19,13 +19,9 @@ from memory.values import CallStatus, Sender, Step, ToolCall, Usage
 
 RESULT_CHARS = 20_000
 
-SKIPPED = (
-    "Not run: newer messages have arrived. Read them first, and call it again only if it is still wanted."
-)
+SKIPPED = "Not run: newer messages have arrived. Read them first, and call it again only if it is still wanted."
 WITHHELD = "Not run: this is a test conversation, where tools with side effects are withheld."
-NOT_REPEATED = (
-    "Not run: the same call was started before, and its outcome is unknown. A person will check it."
-)
+NOT_REPEATED = "Not run: the same call was started before, and its outcome is unknown. A person will check it."
 
 
 class Cycle:
@@ -77,11 +73,13 @@ class Cycle:
         async with self._one_effect:
             call.side_effects = True
             if self._was_left_unknown(call):
-                return _settle(call, "skipped", NOT_REPEATED)
+                _settle(call, "skipped", NOT_REPEATED)
+                return
             call.status, call.started_at = "started", time.time()
             entry_id = await run.db.write(lease.begin_effect, run.lease, self._entry_id, self.step, run.log)
             if entry_id is None:
-                return _settle(call, "skipped", SKIPPED)
+                _settle(call, "skipped", SKIPPED)
+                return
             self._entry_id = entry_id
             if self._executes_effects:
                 await self._execute(job)
@@ -109,17 +107,14 @@ class Cycle:
 
     async def _save(self, flag: str | None = None) -> int:
         run = self.run
-        self._entry_id = await run.db.write(
-            lease.save_step, run.lease, self._entry_id, self.step, run.log, flag
-        )
+        self._entry_id = await run.db.write(lease.save_step, run.lease, self._entry_id, self.step, run.log, flag)
         return self._entry_id
 
     def _was_left_unknown(self, call: ToolCall) -> bool:
         this_run = [entry.value for entry in self.run.history if entry.id > self.run.history_after]
         earlier = [each for step in [*this_run, self.step] if isinstance(step, Step) for each in step.calls]
         return any(
-            _is_unknown(each) and each.name == call.name and _arguments(each) == _arguments(call)
-            for each in earlier
+            _is_unknown(each) and each.name == call.name and _arguments(each) == _arguments(call) for each in earlier
         )
 
 
@@ -161,9 +156,7 @@ def _prepare(call: ToolCall, tools: dict[str, Tool]) -> _Job | None:
     """A call that cannot be made gets its result here."""
     try:
         if call.name not in tools:
-            raise ToolFailed(
-                f"There is no tool named {call.name!r}. The tools are: {', '.join(tools) or 'none'}."
-            )
+            raise ToolFailed(f"There is no tool named {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
         job = _Job(call, tools[call.name], _arguments(call))
         job.tool.check(job.arguments)
     except ToolFailed as error:

@@ -21,9 +21,7 @@ def as_tool(agent: Agent, description: str) -> Tool:
 
     about = "The whole task with every detail it needs: the agent does not see this conversation."
     # It has no side effects of its own: those of its tools are each recorded by the calling run.
-    return Tool(
-        one_text_argument(agent.name, description, "task", about), consult, read_only=True, timeout=None
-    )
+    return Tool(one_text_argument(agent.name, description, "task", about), consult, read_only=True, timeout=None)
 
 
 async def _work(agent: Agent, task: str, scope: Scope) -> str:

@@ -55,14 +55,10 @@ class Knowledge:
         async def run(arguments: dict[str, Any], _: Scope) -> str:
             found = await self.search(text_argument(arguments, "query"))
             passages = [f"[{each.source}] {each.heading}\n{each.text}" for each in found]
-            return (
-                "\n\n".join(passages) or "Nothing found. Try other words, or the language of the documents."
-            )
+            return "\n\n".join(passages) or "Nothing found. Try other words, or the language of the documents."
 
         description = "Search the team's documents: policies, products, instructions."
-        return Tool(
-            one_text_argument("search_knowledge", description, "query", "Key words."), run, read_only=True
-        )
+        return Tool(one_text_argument("search_knowledge", description, "query", "Key words."), run, read_only=True)
 
     def _search(self, terms: list[str], limit: int) -> list[Passage]:
         with self._lock:

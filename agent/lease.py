@@ -109,9 +109,7 @@ def read(tx: Tx, lease: Lease) -> tuple[list[Entry], Look]:
         return taken, Look(bool(run.stopping), pending=received - run.received_messages < len(waiting))
 
 
-def save_step(
-    tx: Tx, lease: Lease, entry_id: int | None, step: Step, log: RunLog, flag: str | None = None
-) -> int:
+def save_step(tx: Tx, lease: Lease, entry_id: int | None, step: Step, log: RunLog, flag: str | None = None) -> int:
     with _held(tx, lease) as (session, run):
         if flag:
             sessions.flag(tx, session, flag)
@@ -139,7 +137,7 @@ def flag(tx: Tx, lease: Lease, reason: str) -> None:
         sessions.flag(tx, session, reason)
 
 
-def finish(tx: Tx, lease: Lease, ending: Ending, log: RunLog) -> bool:
+def finish(tx: Tx, lease: Lease, ending: Ending, log: RunLog, answers: str | None) -> bool:
     """End the run and free the session, unless its answer has gone stale."""
     with _held(tx, lease) as (session, run):
         if run.stopping:
@@ -148,7 +146,7 @@ def finish(tx: Tx, lease: Lease, ending: Ending, log: RunLog) -> bool:
             return False
         if ending.answer:
             history.add(tx, session.id, run.id, ending.answer)
-            outbox.add(tx, session, session.address, outbox.Body(ending.answer.text), run.id)
+            outbox.add(tx, session, session.address, outbox.Body(ending.answer.text, answers=answers), run.id)
         else:
             _close_open_calls(tx, session, run)
         if ending.notice:

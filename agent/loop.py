@@ -81,6 +81,4 @@ async def _ask(agent: Agent, run: ActiveRun, seconds: float) -> Response | None:
 
 def _answer(agent: Agent, run: ActiveRun, response: Response) -> Ending:
     summarize = agent.summarizer is not None and agent.summarizer.is_due(run.history)
-    return Ending(
-        "completed", Answer(response.text, response.vendor), flag=response.flag, summarize=summarize
-    )
+    return Ending("completed", Answer(response.text, response.vendor), flag=response.flag, summarize=summarize)

@@ -13,6 +13,7 @@ DEFAULTS = {
         "failed": "Sorry, I could not answer just now. Your message is saved; please try again in a moment.",
         "left_for_person": "Your message is saved, and a person will answer it.",
         "not_allowed": "This bot is private. To get access, give its owner your id: {id}",
+        "not_accepted": "Sorry, I cannot take messages from this chat: I am not set up for it.",
         "too_large": "That file is larger than {limit} MB, so I cannot open it.",
         "too_many": "Too many of your messages are waiting. Please send the latest ones again in a while.",
         "found": "From “{title}”:",
@@ -28,12 +29,13 @@ DEFAULTS = {
         "still_waiting": "{title} has been waiting for {minutes} min: {reason}",
     },
     "ru": {
-        "welcome": "Здравствуйте! Присылайте текст, голосовые, фото и документы. /stop прервёт меня, /new начнёт заново.",
+        "welcome": "Здравствуйте! Присылайте текст, голосовые, фото и файлы. /stop прервёт меня, /new начнёт заново.",
         "stopped": "Остановлено.",
         "fresh": "Начинаем заново.",
         "failed": "Извините, сейчас ответить не получилось. Сообщение сохранено; попробуйте чуть позже.",
         "left_for_person": "Сообщение сохранено, вам ответит сотрудник.",
         "not_allowed": "Это закрытый бот. Чтобы получить доступ, сообщите владельцу ваш id: {id}",
+        "not_accepted": "Извините, я не настроен принимать сообщения из этого чата.",
         "too_large": "Файл больше {limit} МБ, я не могу его открыть.",
         "too_many": "Слишком много ваших сообщений ждёт ответа. Отправьте последние ещё раз чуть позже.",
         "found": "Из раздела «{title}»:",
@@ -54,14 +56,15 @@ DEFAULTS = {
 class Notices:
     def __init__(self, reworded: Mapping[str, Mapping[str, str]] | None = None) -> None:
         reworded = reworded or {}
-        self._texts = {
-            code: {**DEFAULTS.get(code, {}), **reworded.get(code, {})} for code in {*DEFAULTS, *reworded}
-        }
+        self._texts = {code: {**DEFAULTS.get(code, {}), **reworded.get(code, {})} for code in {*DEFAULTS, *reworded}}
 
     def get(self, name: str, language: str | None, **values: object) -> str:
         code = (language or "en").lower().partition("-")[0]
         text = self._texts.get(code, {}).get(name) or self._texts["en"][name]
         return text.format(**values)
+
+    def in_every_language(self, name: str, **values: object) -> set[str]:
+        return {self.get(name, code, **values) for code in self._texts}
 
 
 def language_of(message: Message | None) -> str | None:

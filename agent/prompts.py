@@ -46,24 +46,16 @@ class Prompts:
 
     @staticmethod
     def has_images(entry: Entry) -> bool:
-        return (
-            isinstance(entry.value, Message) and bool(entry.value.content.images) and not entry.value.withheld
-        )
+        return isinstance(entry.value, Message) and bool(entry.value.content.images) and not entry.value.withheld
 
     async def build(self, context: Context, limits: Limits) -> Prompt:
-        summary = (
-            context.summary and f"Summary of the conversation before the messages below:\n{context.summary}"
-        )
-        system = "\n\n".join(
-            filter(None, [context.instructions, CHAT_RULES if context.in_chat else "", summary])
-        )
+        summary = context.summary and f"Summary of the conversation before the messages below:\n{context.summary}"
+        system = "\n\n".join(filter(None, [context.instructions, CHAT_RULES if context.in_chat else "", summary]))
         fixed = tokens_in(system) + sum(
             tokens_in(tool.description + json.dumps(tool.parameters)) for tool in context.tools
         )
         room = limits.tokens - fixed
-        allowance = _ImageAllowance(
-            min(MAX_IMAGES, max(room // IMAGE_TOKENS, not limits.strict)) * limits.vision
-        )
+        allowance = _ImageAllowance(min(MAX_IMAGES, max(room // IMAGE_TOKENS, not limits.strict)) * limits.vision)
 
         current = [entry for entry in context.history if entry.id > context.run_after]
         turns = await self._convert(current, allowance, urgent=True)
@@ -107,9 +99,7 @@ class Prompts:
         allowance.count -= len(names)
         allowance.size -= size
         return [
-            Image(
-                f"data:image/{'png' if name.endswith('.png') else 'jpeg'};base64,{base64.b64encode(data).decode()}"
-            )
+            Image(f"data:image/{'png' if name.endswith('.png') else 'jpeg'};base64,{base64.b64encode(data).decode()}")
             for name, data in zip(names, pictures, strict=True)
         ]
 
@@ -125,17 +115,13 @@ def whole_turns(history: list[Entry]) -> list[list[Entry]]:
     return [list(turn) for _, turn in groupby(history, key=lambda entry: entry.run_id or -entry.id)]
 
 
-def as_turn(
-    value: Message | Step | Answer | Note, images: list[Image] | None = None
-) -> UserTurn | AssistantTurn:
+def as_turn(value: Message | Step | Answer | Note, images: list[Image] | None = None) -> UserTurn | AssistantTurn:
     match value:
         case Message():
             text = render.describe(value, images_shown=bool(images))
             return AssistantTurn(text) if value.item.role == "team" else UserTurn([text, *(images or [])])
         case Step():
-            calls = [
-                replace(call, result=render.result_of(call, value)) for call in value.calls if not call.parent
-            ]
+            calls = [replace(call, result=render.result_of(call, value)) for call in value.calls if not call.parent]
             return AssistantTurn(value.text, calls, value.vendor)
         case Answer():
             return AssistantTurn(value.text, vendor=value.vendor)
@@ -148,18 +134,13 @@ def as_turn(
 def size_of(turn: UserTurn | AssistantTurn) -> int:
     if isinstance(turn, UserTurn):
         return sum(IMAGE_TOKENS if isinstance(part, Image) else tokens_in(part) for part in turn.parts)
-    return tokens_in(turn.text) + sum(
-        tokens_in(call.name + call.arguments + call.result) for call in turn.calls
-    )
+    return tokens_in(turn.text) + sum(tokens_in(call.name + call.arguments + call.result) for call in turn.calls)
 
 
 def _squeeze(turns: list[UserTurn | AssistantTurn], room: int) -> list[UserTurn | AssistantTurn]:
     """Cut the longest texts until the turns fit, so that short messages survive whole."""
     limit = room * 3
-    while (
-        sum(map(size_of, shorter := [_cut_turn(turn, max(limit, 100)) for turn in turns])) > room
-        and limit > 100
-    ):
+    while sum(map(size_of, shorter := [_cut_turn(turn, max(limit, 100)) for turn in turns])) > room and limit > 100:
         limit = limit * 3 // 4
     return shorter
 

@@ -60,6 +60,4 @@ def _images(content: Content, shown: bool) -> str:
 def result_of(call: ToolCall, step: Step) -> str:
     """A consulted agent's side effects are listed too: it may have ended without mentioning them."""
     effects = [each for each in step.calls if each.parent == call.id and each.side_effects]
-    return "\n".join(
-        [call.result, *(f"[It called {each.name}({each.arguments}): {each.result}]" for each in effects)]
-    )
+    return "\n".join([call.result, *(f"[It called {each.name}({each.arguments}): {each.result}]" for each in effects)])

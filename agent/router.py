@@ -4,6 +4,7 @@ All of it runs inside a transaction that holds the session's lock.
 """
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from agent import edits
@@ -53,9 +54,7 @@ def accept(tx: Tx, key: SessionKey, item: Item, policy: Policy, notice: str | No
         ):
             raise BacklogFull(policy.backlog)
         session.max_messages, session.active_at = policy.max_messages, time.time()
-        session.title = (
-            item.title or (item.role == "customer" and item.sender.name) or session.title or key.key
-        )
+        session.title = item.title or (item.role == "customer" and item.sender.name) or session.title or key.key
         message_id = _obey(tx, session, item) if item.command else place(tx, session, item)
         if notice:
             outbox.add(tx, session, item.address, outbox.Body(notice, "notice"))
@@ -74,11 +73,11 @@ def mark_ready(tx: Tx, pending: Message, content: Content) -> None:
             route(tx, session)
 
 
-def tell(tx: Tx, key: SessionKey, address: str, text: str, *, once: bool = False) -> None:
-    """Send a notice that is no part of the conversation. With `once`, not if it was also the last thing sent."""
+def tell(tx: Tx, key: SessionKey, address: str, text: str, *, unless_last: Collection[str] = ()) -> None:
+    """Send a notice that is no part of the conversation. It is dropped if the last reply was one of `unless_last`."""
     with sessions.locked(tx, sessions.ensure(tx, key)) as session:
-        last = outbox.newest(tx, session.id) if once else None
-        if last is None or last.body.text != text:
+        last = outbox.newest(tx, session.id)
+        if last is None or last.body.text not in unless_last:
             outbox.add(tx, session, address, outbox.Body(text, "notice"))
 
 
@@ -94,6 +93,8 @@ def route(tx: Tx, session: Session) -> None:
         return
     while (first := inbox.first_unread(tx, session.id)) and first.state == "ready" and first.passive:
         history.read_message(tx, session, first)
+    if session.held_by and not session.flag and inbox.waiting(tx, session.id, 1):
+        sessions.flag(tx, session, f"Wrote again, and waits for {session.held_by}.")
     if first is None or first.state == "pending" or session.held_by:
         return
     if first.id <= session.parked_through and not inbox.waiting(tx, session.id, 1, session.parked_through):
@@ -170,9 +171,7 @@ def _takes_part(tx: Tx, session: Session, sender_id: str) -> bool:
         return True
     run = runs.table.get(tx, session.run_id)
     read = [entry.value for entry in runs.entries(tx, run)] if run else []
-    return any(
-        isinstance(each, Message) and not each.passive and each.item.sender.id == sender_id for each in read
-    )
+    return any(isinstance(each, Message) and not each.passive and each.item.sender.id == sender_id for each in read)
 
 
 def _is_delivered(tx: Tx, session: Session, message_id: int) -> bool:

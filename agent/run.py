@@ -1,6 +1,7 @@
 """A run in progress: the loop's view of its session."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ DRAFT_NOT_SENT = (
     "Write one new reply that takes the messages below into account."
 )
 
+log = logging.getLogger("midrun.runs")
+
 
 class ActiveRun:
     def __init__(self, db: Database, claim: Claim, news: asyncio.Event) -> None:
@@ -27,14 +30,13 @@ class ActiveRun:
         self.history_after = claim.run.history_after
         self.log = claim.run.log
         self.stopped = False
+        self._started_at = claim.run.started_at
         self._news = news
 
     @property
     def last_message(self) -> Message | None:
         values = (entry.value for entry in reversed(self.history))
-        return next(
-            (each for each in values if isinstance(each, Message) and each.item.role == "customer"), None
-        )
+        return next((each for each in values if isinstance(each, Message) and each.item.role == "customer"), None)
 
     @property
     def sender(self) -> Sender:
@@ -74,7 +76,13 @@ class ActiveRun:
 
     async def finish(self, ending: Ending) -> bool:
         """Returns False if an answer came too late. The model is then shown it as a draft."""
-        if await self.db.write(lease.finish, self.lease, ending, self.log):
+        answers = self.last_message.ref if self.last_message else None
+        if await self.db.write(lease.finish, self.lease, ending, self.log, answers):
+            details = {"run": self.lease.run_id, "agent": self.session.agent, "status": ending.status}
+            log.info(
+                "run ended",
+                extra=details | vars(self.log.usage) | {"seconds": time.time() - self._started_at},
+            )
             return True
         assert ending.answer
         self.log.model_calls[-1].outcome = "discarded"

@@ -82,6 +82,4 @@ class Runner:
         rejected: bool = False,
     ) -> Ending:
         text = self._notices.get(notice, language_of(run.last_message))
-        return Ending(
-            status, notice=text, error=error, flag=f"The agent could not answer: {error}", rejected=rejected
-        )
+        return Ending(status, notice=text, error=error, flag=f"The agent could not answer: {error}", rejected=rejected)

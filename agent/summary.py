@@ -53,9 +53,7 @@ class Summarizer:
         size, count = _size(entries), len(entries)
         folded: list[Entry] = []
         room = self._budget * FOLD_SHARE
-        for turn in whole_turns(entries)[
-            :-2
-        ]:  # The last may be in progress, and the one before is what it refers to.
+        for turn in whole_turns(entries)[:-2]:  # The last may be in progress, and the one before is what it refers to.
             is_short = size <= self._budget * KEEP_SHARE and count <= KEEP_ENTRIES
             if is_short or (folded and _size(turn) > room):
                 break
@@ -85,7 +83,5 @@ def _line(entry: Entry) -> str:
 
 def _store(tx: Tx, before: Session, summary: str, through: int) -> None:
     with sessions.locked(tx, before.id) as session:
-        if (
-            session.context_after == before.context_after
-        ):  # Otherwise the sender has started afresh meanwhile.
+        if session.context_after == before.context_after:  # Otherwise the sender has started afresh meanwhile.
             session.summary, session.context_after = summary, through

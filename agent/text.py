@@ -9,8 +9,4 @@ def tokens_in(text: str) -> int:
 def cut(text: str, limit: int) -> str:
     """At most `limit` characters, with any cut marked. Half a surrogate pair, which cannot be stored, becomes `?`."""
     kept = text[:limit].encode(errors="replace").decode()
-    return (
-        kept
-        if len(text) <= limit
-        else f"{kept}\n[Cut here: {len(text) - limit} more characters are left out.]"
-    )
+    return kept if len(text) <= limit else f"{kept}\n[Cut here: {len(text) - limit} more characters are left out.]"

@@ -1,7 +1,7 @@
 """The thin layer that store logic is written against: transactions, deferred jobs and signals."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
 
@@ -80,6 +80,9 @@ class Database(Protocol):
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one committed state."""
+
+    async def lead(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Do `work` in only one process at a time, and take it over when that process dies."""
 
     async def scrub(self) -> None:
         """Remove what traces of erased rows the database lets us remove."""

@@ -16,7 +16,7 @@ CHUNK_BYTES = 1 << 20
 
 class TooLarge(Exception):
     def __init__(self, limit: int) -> None:
-        super().__init__(f"the file is larger than {limit >> 20} MB")
+        super().__init__(f"the file is larger than {limit // 1_000_000} MB")
 
 
 class Files:

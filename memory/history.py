@@ -52,9 +52,7 @@ def _insert(
     message_id: int | None = None,
     body: str | None = None,
 ) -> int:
-    sql = (
-        "INSERT INTO history (session_id, run_id, kind, message_id, body) VALUES (?, ?, ?, ?, ?) RETURNING id"
-    )
+    sql = "INSERT INTO history (session_id, run_id, kind, message_id, body) VALUES (?, ?, ?, ?, ?) RETURNING id"
     return int(tx.execute(sql, session_id, run_id, kind, message_id, body)[0][0])
 
 

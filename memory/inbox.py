@@ -62,9 +62,7 @@ def revise(tx: Tx, message: Message, item: Item, content: Content | None) -> Non
     if content is None:
         table.update(tx, message.id, item=item, content=_expected(item), state="pending", ready_at=None)
     elif message.state == "pending":
-        table.update(
-            tx, message.id, item=item, content=content, state="ready", ready_at=time.time(), attempts=0
-        )
+        table.update(tx, message.id, item=item, content=content, state="ready", ready_at=time.time(), attempts=0)
     else:
         table.update(tx, message.id, item=item, content=content, needs_ocr=content.needs_ocr)
     search.remove(tx, message.id)

@@ -24,6 +24,8 @@ class Body:
     kind: Literal["answer", "notice", "operator"] = "answer"
     author: str = ""
     file: Attachment | None = None
+    answers: str | None = None
+    """The ref of the last message that the agent read."""
     item_id: str | None = None
     """For an operator's reply: the message that stands for it in history."""
 
@@ -116,12 +118,10 @@ def unsent_mailboxes(tx: Tx) -> list[str]:
 
 
 def not_begun(tx: Tx, session_id: int) -> list[Reply]:
-    return table.select(
-        tx, "session_id = ? AND state = 'queued' AND parts_sent = 0 AND attempts = 0", session_id
-    )
+    return table.select(tx, "session_id = ? AND state = 'queued' AND parts_sent = 0 AND attempts = 0", session_id)
 
 
-def move(tx: Tx, reply: Reply, expected: ReplyState, **changes: str | float | None) -> bool:
+def move(tx: Tx, reply: Reply, expected: ReplyState, /, **changes: str | float | None) -> bool:
     """Change a reply unless another transaction has moved it on from the state that the caller saw."""
     columns = ", ".join(f"{name} = ?" for name in changes)
     sql = f"UPDATE outbox SET {columns} WHERE id = ? AND state = ? RETURNING id"

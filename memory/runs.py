@@ -49,9 +49,7 @@ def start(tx: Tx, session_id: int, album: str | None) -> int:
 
 def end(tx: Tx, run: Run, status: Status, log: RunLog, error: str | None) -> None:
     through = history.last_id(tx, run.session_id)
-    table.update(
-        tx, run.id, status=status, log=log, error=error, history_through=through, ended_at=time.time()
-    )
+    table.update(tx, run.id, status=status, log=log, error=error, history_through=through, ended_at=time.time())
 
 
 def entries(tx: Tx, run: Run) -> list[Entry]:

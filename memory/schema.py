@@ -125,7 +125,6 @@ CREATE TABLE readings (name TEXT, recipe TEXT, body TEXT NOT NULL, PRIMARY KEY (
 CREATE TABLE spending (model TEXT, day TEXT, tokens BIGINT NOT NULL, PRIMARY KEY (model, day));
 CREATE TABLE operators (name TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE);
 CREATE TABLE sign_ins (cookie_hash TEXT PRIMARY KEY, token_hash TEXT NOT NULL, ends_at DOUBLE PRECISION NOT NULL);
-CREATE TABLE secrets (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 {search}
 """
 

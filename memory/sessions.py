@@ -112,17 +112,13 @@ def is_busy(tx: Tx, session_id: int) -> bool:
 
 
 def idle_since(tx: Tx, moment: float, limit: int) -> list[int]:
-    sql = (
-        "SELECT id FROM sessions WHERE mode IN ('live', 'test') AND active_at < ? AND run_id IS NULL LIMIT ?"
-    )
+    sql = "SELECT id FROM sessions WHERE mode IN ('live', 'test') AND active_at < ? AND run_id IS NULL LIMIT ?"
     return [row[0] for row in tx.execute(sql, moment, limit)]
 
 
 def move_chat(tx: Tx, agent: str, channel: str, old: str, new: str) -> None:
     """Let a chat's sessions follow it to a new id. Their keys are the chat's id, or begin with it."""
-    near = table.select(
-        tx, "key >= ? AND key < ? AND agent = ? AND channel = ?", old, f"{old}z", agent, channel
-    )
+    near = table.select(tx, "key >= ? AND key < ? AND agent = ? AND channel = ?", old, f"{old}z", agent, channel)
     for session in near:
         chat, colon, rest = session.key.partition(":")
         moved = SessionKey(agent, session.mode, channel, new + colon + rest)

@@ -7,7 +7,7 @@ disk, reads of any size) runs in threads, and writes that arrive meanwhile share
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -50,6 +50,9 @@ class _Embedded:
         self.signals = Signals()
         self.on_job: Callable[[Job], None] = lambda _: None
         self._connection = connection
+
+    async def lead(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        await work()  # Only one server opens an embedded store.
 
     def _publish(self, tx: _Tx) -> None:
         for topic, key in tx.announcements:

@@ -1,5 +1,6 @@
 """A database with its files."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,10 +25,10 @@ class Store:
     def scratch(cls, files: Path) -> "Store":
         return cls(ScratchDatabase(), Files(files, durable=False))
 
-    async def erase(self, session_ids: list[int]) -> None:
+    async def erase(self, session_ids: list[int], idle_since: float = math.inf) -> None:
         """Erase sessions with their search entries, and with the files that no other session uses."""
         for session_id in session_ids:
-            await self.files.remove(await self.db.write(_erase, session_id))
+            await self.files.remove(await self.db.write(_erase, session_id, idle_since))
         await self.db.scrub()
 
 
@@ -35,15 +36,14 @@ def unfinished_jobs(tx: Tx) -> list[Job]:
     return [Job("run", session_id) for session_id in sessions.busy_ids(tx)] + inbox.unfinished_jobs(tx)
 
 
-def _erase(tx: Tx, session_id: int) -> list[str]:
+def _erase(tx: Tx, session_id: int, idle_since: float) -> list[str]:
     # The session goes first: that takes its lock, and fails the next write of a run in progress.
-    tx.execute("DELETE FROM sessions WHERE id = ?", session_id)
+    if not tx.execute("DELETE FROM sessions WHERE id = ? AND active_at < ? RETURNING id", session_id, idle_since):
+        return []
     tx.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM inbox WHERE session_id = ?)", session_id)
     for table in ("inbox", "history", "runs", "outbox"):
         tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)
-    names = [
-        row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)
-    ]
+    names = [row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)]
     unused = [name for name in names if not is_linked(tx, name)]
     for name in unused:
         tx.execute("DELETE FROM readings WHERE name = ?", name)

@@ -32,9 +32,7 @@ class Table(Generic[T]):
         self._name = name
         self._cls = cls
         declared = fields(cls)  # type: ignore[arg-type]
-        self._json: dict[int, Any] = {
-            at: each.type for at, each in enumerate(declared) if is_dataclass(each.type)
-        }
+        self._json: dict[int, Any] = {at: each.type for at, each in enumerate(declared) if is_dataclass(each.type)}
         self._flags = [at for at, each in enumerate(declared) if each.type is bool]
         self.columns = ", ".join(f"{name}.{each.name}" for each in declared)
 
@@ -61,7 +59,7 @@ class Table(Generic[T]):
         sql = f"INSERT INTO {self._name} ({', '.join(values)}) VALUES ({marks}) RETURNING id"
         return int(tx.execute(sql, *map(_stored, values.values()))[0][0])
 
-    def update(self, tx: Tx, row_id: int, **values: object) -> None:
+    def update(self, tx: Tx, row_id: int, /, **values: object) -> None:
         changes = ", ".join(f"{column} = ?" for column in values)
         tx.execute(f"UPDATE {self._name} SET {changes} WHERE id = ?", *map(_stored, values.values()), row_id)
 

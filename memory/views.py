@@ -101,19 +101,13 @@ def recent_runs(
     sql = f"""SELECT {runs.table.columns} FROM runs JOIN sessions ON sessions.id = session_id
               WHERE {where} ORDER BY runs.id DESC LIMIT ?"""
     found = [runs.table.parse(row) for row in tx.execute(sql, *filters.values(), limit)]
-    return [
-        (session, _run_view(tx, run))
-        for run in found[::-1]
-        if (session := sessions.table.get(tx, run.session_id))
-    ]
+    return [(session, _run_view(tx, run)) for run in found[::-1] if (session := sessions.table.get(tx, run.session_id))]
 
 
 def listing(tx: Tx, mode: Mode, limit: int, skip: int = 0) -> list[Listed]:
     """Conversations that wait for a person, longest first, and then the others, newest first."""
     end = skip + limit
-    found = sessions.table.select(
-        tx, "mode = ? AND flagged_at IS NOT NULL ORDER BY flagged_at LIMIT ?", mode, end
-    )
+    found = sessions.table.select(tx, "mode = ? AND flagged_at IS NOT NULL ORDER BY flagged_at LIMIT ?", mode, end)
     # A title comes with the first message: chats that only ever got a notice have none.
     others = "mode = ? AND flagged_at IS NULL AND title != '' ORDER BY active_at DESC LIMIT ?"
     found += sessions.table.select(tx, others, mode, end - len(found))
@@ -121,9 +115,7 @@ def listing(tx: Tx, mode: Mode, limit: int, skip: int = 0) -> list[Listed]:
 
 
 def count_flagged(tx: Tx) -> int:
-    return int(
-        tx.execute("SELECT count(*) FROM sessions WHERE mode = 'live' AND flagged_at IS NOT NULL")[0][0]
-    )
+    return int(tx.execute("SELECT count(*) FROM sessions WHERE mode = 'live' AND flagged_at IS NOT NULL")[0][0])
 
 
 def matching(tx: Tx, query: str, limit: int) -> list[Listed]:

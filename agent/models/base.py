@@ -105,12 +105,7 @@ class Prompt:
 
     @property
     def has_images(self) -> bool:
-        return any(
-            isinstance(part, Image)
-            for turn in self.turns
-            if isinstance(turn, UserTurn)
-            for part in turn.parts
-        )
+        return any(isinstance(part, Image) for turn in self.turns if isinstance(turn, UserTurn) for part in turn.parts)
 
 
 class Model(Protocol):

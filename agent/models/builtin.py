@@ -38,11 +38,7 @@ class BuiltinResponder:
         if needs_person := bool(unmatched or not parts):
             parts.append(self._notices.get("left_for_person", language))
         parts.append(self._notices.get("automatic", language))
-        flag = (
-            "No language model is named, and the knowledge folder had no clear answer."
-            if needs_person
-            else None
-        )
+        flag = "No language model is named, and the knowledge folder had no clear answer." if needs_person else None
         return Response("\n\n".join(parts), flag=flag)
 
     async def _clear_match(self, message: Message) -> Passage | None:
@@ -63,9 +59,7 @@ class BuiltinResponder:
             if content.error:
                 detail = self._notices.get("unreadable", language)
             elif content.kind == "voice":
-                detail = (
-                    _quoted(content.text) if content.text else self._notices.get("nothing_heard", language)
-                )
+                detail = _quoted(content.text) if content.text else self._notices.get("nothing_heard", language)
             else:
                 detail = ""
             noun = self._notices.get("file" if content.kind == "text" else content.kind, language)

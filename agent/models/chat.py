@@ -48,14 +48,10 @@ class ChatModel:
             if isinstance(turn, UserTurn):
                 messages.append({"role": "user", "content": _user_content(turn)})
                 continue
-            message = {"role": "assistant", "content": turn.text} | (
-                {"reasoning_content": ""} if reasons else {}
-            )
+            message = {"role": "assistant", "content": turn.text} | ({"reasoning_content": ""} if reasons else {})
             calls = {"tool_calls": [_wire_call(call) for call in turn.calls]} if turn.calls else {}
             messages.append(message | self._own(turn) | calls)
-            messages += [
-                {"role": "tool", "tool_call_id": call.id, "content": call.result} for call in turn.calls
-            ]
+            messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in turn.calls]
         return messages
 
     def _own(self, turn: AssistantTurn) -> dict[str, Any]:
@@ -69,16 +65,12 @@ class ChatModel:
         message = choice.get("message") or {}
         if choice.get("finish_reason") == "content_filter" and not message.get("refusal"):
             raise Rejected("the provider's content filter stopped the answer")
-        asked = message.get("tool_calls") or (
-            [{"function": old}] if (old := message.get("function_call")) else []
-        )
+        asked = message.get("tool_calls") or ([{"function": old}] if (old := message.get("function_call")) else [])
         calls: list[ToolCall] = []
         for call in asked:
             function = call.get("function") or {}
             extra = _beyond(_STANDARD_IN_CALLS, call)
-            calls.append(
-                tool_call(call.get("id"), function.get("name"), function.get("arguments"), calls, extra)
-            )
+            calls.append(tool_call(call.get("id"), function.get("name"), function.get("arguments"), calls, extra))
         vendor = {f"chat:{self.name}": own} if (own := _beyond(_STANDARD, message)) else {}
         text = _text(message.get("content")) or message.get("refusal") or ""
         return Response(text, calls, vendor, usage, cut_off=choice.get("finish_reason") == "length")

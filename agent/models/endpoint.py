@@ -56,9 +56,7 @@ class Endpoint:
 
     def open(self) -> "asyncio.Task[openai.AsyncOpenAI]":
         """The SDK takes half a second to import, so that happens in a thread while other work goes on."""
-        self._opening = self._opening or asyncio.create_task(
-            asyncio.to_thread(self._connect), name="model-open"
-        )
+        self._opening = self._opening or asyncio.create_task(asyncio.to_thread(self._connect), name="model-open")
         return self._opening
 
     async def close(self) -> None:
@@ -106,9 +104,7 @@ class Endpoint:
         except openai.APIStatusError as error:
             response = error.response
         except openai.APITimeoutError:
-            raise Unavailable(
-                f"the model at {host} did not answer within {self.options.timeout:g} s"
-            ) from None
+            raise Unavailable(f"the model at {host} did not answer within {self.options.timeout:g} s") from None
         except openai.APIConnectionError:
             raise Unavailable(f"cannot reach the model at {host}") from None
         try:
@@ -118,9 +114,7 @@ class Endpoint:
         body = body[0] if isinstance(body, list) and body else body
         if response.is_success and isinstance(body, dict) and not body.get("error"):
             return body
-        failure = self._failure(
-            response.status_code, body.get("error", body) if isinstance(body, dict) else body
-        )
+        failure = self._failure(response.status_code, body.get("error", body) if isinstance(body, dict) else body)
         if isinstance(failure, Unavailable) and re.fullmatch(
             r"\d+(\.\d+)?", wait := response.headers.get("retry-after", "")
         ):
@@ -150,9 +144,7 @@ class Endpoint:
         return ImagesRejected(cause, detail) if "image" in everything.lower() else Rejected(cause, detail)
 
 
-def tool_call(
-    call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], vendor: dict[str, Any]
-) -> ToolCall:
+def tool_call(call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], vendor: dict[str, Any]) -> ToolCall:
     """Servers leave ids out or repeat them, and some send arguments as an object."""
     if not call_id or any(call.id == call_id for call in earlier):
         call_id = uuid.uuid4().hex[:9]  # Mistral takes nine letters or digits and nothing else.

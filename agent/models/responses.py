@@ -54,14 +54,10 @@ class ResponsesModel:
         for item in body.get("output") or []:
             if item.get("type") == "message":
                 texts.append(
-                    "".join(
-                        part.get("text") or part.get("refusal") or "" for part in item.get("content") or []
-                    )
+                    "".join(part.get("text") or part.get("refusal") or "" for part in item.get("content") or [])
                 )
             elif item.get("type") == "function_call":
-                calls.append(
-                    tool_call(item.get("call_id"), item.get("name"), item.get("arguments"), calls, {})
-                )
+                calls.append(tool_call(item.get("call_id"), item.get("name"), item.get("arguments"), calls, {}))
             elif item.get("type") == "reasoning" and item.get("encrypted_content"):
                 reasoning.append({name: value for name, value in item.items() if value is not None})
         spent = body.get("usage") or {}

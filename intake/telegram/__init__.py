@@ -1,0 +1,1 @@
+"""The Telegram channel. Telegram's types stay in this package."""

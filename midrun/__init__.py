@@ -1,0 +1,5 @@
+"""midrun: a burst of text, photos and voice notes gets one up-to-date answer."""
+
+from midrun.marks import Caller, tool
+
+__all__ = ["Caller", "tool"]

@@ -1,0 +1,53 @@
+"""Logs hold what happened, and never what was said, nor a secret."""
+
+import json
+import logging
+import traceback
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
+
+
+def redacted(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "[secret]") if len(secret) >= 6 else text
+    return text
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, secrets: Iterable[str], structured: bool) -> None:
+        super().__init__()
+        self._secrets = list(secrets)
+        self._structured = structured
+
+    def format(self, record: logging.LogRecord) -> str:
+        details = {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        if record.exc_info and (error := record.exc_info[1]):
+            # Where it happened, without the exception's text, which can quote a message.
+            frames = traceback.extract_tb(error.__traceback__)[-6:]
+            details |= {
+                "error": type(error).__name__,
+                "at": [f"{each.filename}:{each.lineno}" for each in frames],
+            }
+        if not self._structured:
+            return redacted(" ".join([record.getMessage(), *(f"{k}={v}" for k, v in details.items())]), self._secrets)
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {
+            "time": time,
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "event": record.getMessage(),
+        }
+        return redacted(json.dumps(entry | details, default=str, ensure_ascii=False), self._secrets)
+
+
+def set_up(secrets: Iterable[str], *, structured: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.INFO)  # Events below it are only counted, for the metrics.
+    handler.setFormatter(_Formatter(secrets, structured))
+    # Libraries stay at warnings: below that, the HTTP clients log URLs, and Telegram's hold the token.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("midrun").setLevel(logging.DEBUG if structured else logging.WARNING)
+    # A command shows each run's outcome itself.
+    logging.getLogger("midrun.runs").setLevel(logging.NOTSET if structured else logging.ERROR)

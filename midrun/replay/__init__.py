@@ -1,0 +1,1 @@
+"""`midrun replay`: plays recordings, and writes and checks the results."""

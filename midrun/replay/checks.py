@@ -1,0 +1,89 @@
+"""A recording's `expect` lines, and their JUnit report."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+from intake.recordings.values import Expect, ExpectedCall, Line
+from memory.values import ToolCall
+from memory.views import RunView, arguments_of
+from midrun.replay.results import Check, Played, PlayedLine
+from midrun.timeline import call_text
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def check(lines: list[Line], played: list[PlayedLine], runs: list[RunView]) -> Iterator[Check]:
+    """An `expect` covers the runs since the last `expect` or team line, through the one that read its own line."""
+    places = {view.run.id: at for at, view in enumerate(runs)}
+    start = reached = 0
+    for number, (line, outcome) in enumerate(zip(lines, played, strict=True), 1):
+        if outcome.run_id in places:
+            reached = places[outcome.run_id] + 1
+            start = min(start, reached - 1)
+        if line.expect:
+            for name, failure in _outcomes(line.expect, runs[start:reached]):
+                yield Check(f"message {number}: {name}", failure)
+        if line.expect or line.role == "team":
+            start = reached
+
+
+def _outcomes(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | None]]:
+    answers = [view.answer for view in runs if view.answer is not None]
+    said = "\n".join(answers)
+    replied = f"the reply was: {said}" if answers else "there was no reply"
+    calls = [call for view in runs for call in view.calls if call.status != "skipped"]
+    for text in expect.contains:
+        yield f"reply contains “{text}”", None if text.casefold() in said.casefold() else replied
+    for text in expect.lacks:
+        yield f"reply lacks “{text}”", replied if text.casefold() in said.casefold() else None
+    for wanted in expect.tools:
+        made = f"the calls were: {', '.join(map(call_text, calls)) or 'none'}"
+        name = f"calls {wanted.name} {json.dumps(wanted.arguments, ensure_ascii=False) if wanted.arguments else ''}"
+        yield name.strip(), None if any(_matches(wanted, call) for call in calls) else made
+    if expect.replies is not None:
+        yield (
+            f"number of replies is {expect.replies}",
+            None if len(answers) == expect.replies else f"it was {len(answers)}",
+        )
+
+
+def _matches(wanted: ExpectedCall, call: ToolCall) -> bool:
+    given = arguments_of(call)
+    return call.name == wanted.name and all(
+        isinstance(given, dict) and name in given and (given[name] == value or str(given[name]) == str(value))
+        for name, value in wanted.arguments.items()
+    )
+
+
+class JUnit:
+    """A test case for each expectation, and one for whatever could not be played."""
+
+    def __init__(self) -> None:
+        self._suite = ElementTree.Element("testsuite", name="midrun replay")
+
+    def add(self, played: Played) -> None:
+        group = f"{played.recording}: {played.session}"
+        for each in played.checks:
+            self._case(group, each.name, "failure", each.failure)
+        if played.errors:
+            self._case(group, "plays to the end", "error", "; ".join(played.errors))
+
+    def write(self, path: Path, unreadable: Iterable[str]) -> None:
+        for problem in unreadable:
+            self._case("recordings", "can be read", "error", problem)
+        self._suite.set("tests", str(len(self._suite)))
+        for tag in ("failure", "error"):
+            self._suite.set(f"{tag}s", str(len(self._suite.findall(f"testcase/{tag}"))))
+        root = ElementTree.Element("testsuites")
+        root.append(self._suite)
+        ElementTree.indent(root)
+        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+    def _case(self, group: str, name: str, tag: str, problem: str | None) -> None:
+        group, name, problem = (_NOT_IN_XML.sub("", text or "") for text in (group, name, problem))
+        case = ElementTree.SubElement(self._suite, "testcase", classname=group, name=name)
+        if problem:
+            ElementTree.SubElement(case, tag, message=problem)

@@ -1,0 +1,1 @@
+"""`midrun serve`: the HTTP API, the console, and the processes behind them."""

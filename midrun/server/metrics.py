@@ -1,0 +1,49 @@
+"""Prometheus metrics. They are counted from the log's events, so each thing that happens is reported once."""
+
+import logging
+from typing import Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
+
+from memory import views
+from midrun.server.access import require_api_token
+from midrun.server.site import site_of
+
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 180, 600)
+
+_messages = Counter("midrun_messages", "Messages accepted.", ["channel", "delivered"])
+_items = Histogram("midrun_normalize_seconds", "From arrival until ready.", ["kind", "readable"], buckets=_SECONDS)
+_runs = Histogram("midrun_run_seconds", "Runs that have ended.", ["agent", "status"], buckets=_SECONDS)
+_tokens = Counter("midrun_tokens", "Tokens that runs have spent.", ["agent", "direction"])
+_replies = Counter("midrun_sends", "Attempts to push a reply to its channel.", ["outcome"])
+_errors = Counter("midrun_errors", "Errors in the log.")
+_backlog = Gauge("midrun_backlog", "What is waiting now, in the whole store.", ["kind"])
+
+router = APIRouter(dependencies=[Depends(require_api_token)])
+
+
+class EventCounter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        event: Any = record
+        match record.msg:
+            case "message accepted":
+                _messages.labels(event.channel, str(event.delivered).lower()).inc()
+            case "item normalized":
+                _items.labels(event.kind, str(event.readable).lower()).observe(event.seconds)
+            case "run ended":
+                _runs.labels(event.agent, event.status).observe(event.seconds)
+                _tokens.labels(event.agent, "input").inc(event.input_tokens)
+                _tokens.labels(event.agent, "output").inc(event.output_tokens)
+            case "reply sent" | "reply delayed" | "reply uncertain" | "reply failed":
+                _replies.labels(record.msg.removeprefix("reply ")).inc()
+        if record.levelno >= logging.ERROR:
+            _errors.inc()
+
+
+@router.get("/metrics", response_class=Response)
+async def get_metrics(request: Request) -> Response:
+    """Metrics in Prometheus's text format."""
+    for kind, count in (await site_of(request).db.read(views.backlog)).items():
+        _backlog.labels(kind).set(count)
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,240 @@
+"""Every setting, with its default. `docs/reference.md` explains them."""
+
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from string import Formatter
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from agent.notices import DEFAULTS
+from intake.keys import KeyTemplate
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that begins with http:// or https://")
+    return url
+
+
+def _header_safe(secret: SecretStr) -> SecretStr:
+    value = secret.get_secret_value().strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("must be one line of ASCII characters")
+    return SecretStr(value)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | int) else value
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Url = Annotated[str, AfterValidator(_web_address)]
+Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Names = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", validate_default=True, coerce_numbers_to_str=True)
+
+
+class ModelSettings(Section):
+    name: str | None = None
+    base_url: Url | None = None
+    api_key: Secret | None = None
+    api: Literal["chat", "responses"] = "chat"
+    vision: bool = True
+    context_tokens: Annotated[int, Field(ge=500)] = 32_000
+    timeout: PositiveFloat = 120
+    retries: NonNegativeInt = 5
+    max_concurrent: PositiveInt = 256
+    daily_tokens: PositiveInt | None = None
+    options: dict[str, Any] = {}
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.name or self.base_url)
+
+
+class SpeechSettings(Section):
+    model: str = "small"
+    language: str | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    vocabulary: Names = []
+    preload: bool = False
+    base_url: Url | None = None
+    api_key: Secret | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _folder_beside_the_file(cls, model: str, info: ValidationInfo) -> str:
+        folder = _beside_the_file(Path(model), info)
+        return str(folder) if (folder / "config.json").is_file() else model
+
+
+class TelegramSettings(Section):
+    token: Secret | None = None
+    api_url: Url = "https://api.telegram.org"
+    allow: Annotated[list[Annotated[str, Field(pattern=r"^(\*|-?\d+)$")]], BeforeValidator(_listed)] = []
+    public_url: Url | None = None
+    webhook_secret: Secret | None = None
+    alert_chat: int | None = None
+    remind_minutes: PositiveFloat = 10
+
+
+class HttpSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8470
+    token: Secret | None = None
+    max_upload_mb: PositiveInt = 200
+    callback_url: Url | None = None
+    callback_secret: Secret | None = None
+
+
+class McpSettings(Section):
+    command: str | None = None
+    args: Names = []
+    env: dict[str, SecretStr] = {}
+    cwd: LocalPath = Path()
+    url: Url | None = None
+    headers: dict[str, Secret] = {}
+    tools: Names | None = None
+    read_only: dict[str, bool] = {}
+    timeout: PositiveFloat = 60
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
+class AgentSettings(Section):
+    instructions: str = "You are a helpful assistant. Answer briefly, in the sender's language."
+    description: str = ""
+    tools: Annotated[list[LocalPath], BeforeValidator(_listed)] = []
+    knowledge: LocalPath | None = None
+    accept_while_running: bool = True
+    max_messages_per_run: NonNegativeInt = 20
+    session_key: str | None = None
+    max_steps: PositiveInt = 12
+    timeout: PositiveFloat = 180
+    handoff: bool = True
+    mcp: dict[Name, McpSettings] = {}
+    agents: Names = []
+    model: ModelSettings | None = None
+    telegram: TelegramSettings | None = None
+
+    @field_validator("session_key")
+    @classmethod
+    def _renders(cls, template: str | None) -> str | None:
+        if template is not None:
+            KeyTemplate(template)
+        return template
+
+
+class Settings(Section):
+    data_dir: LocalPath = Path(".midrun")
+    database_url: Secret | None = None
+    retention_days: PositiveFloat | None = None
+    normalize_timeout: PositiveFloat = 900
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    speech: SpeechSettings = Field(default_factory=SpeechSettings)
+    telegram: TelegramSettings = Field(default_factory=TelegramSettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    notices: dict[str, dict[str, str]] = {}
+    agents: Annotated[dict[Name, AgentSettings], Field(min_length=1)] = Field(
+        default_factory=lambda: {"default": AgentSettings()}
+    )
+
+    @property
+    def default_agent(self) -> str:
+        return "default" if "default" in self.agents else next(iter(self.agents))
+
+    def model_of(self, agent: str) -> ModelSettings:
+        """An agent's own model settings go over the shared ones, unless they name another server."""
+        own = self.agents[agent].model
+        if own is None or own.base_url:
+            return own or self.model
+        return self.model.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
+
+    @property
+    def bots(self) -> dict[str, TelegramSettings]:
+        """By agent. `[telegram]` is the default agent's bot, and gives the others whatever they do not set."""
+        bots = {self.default_agent: self.telegram}
+        for name, agent in self.agents.items():
+            if own := agent.telegram:
+                shared = (
+                    self.telegram if name == self.default_agent else self.telegram.model_copy(update={"token": None})
+                )
+                bots[name] = shared.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        return {name: bot for name, bot in bots.items() if bot.token}
+
+    @property
+    def agents_in_order(self) -> list[str]:
+        """Each after those that it uses as tools."""
+        return list(TopologicalSorter({name: agent.agents for name, agent in self.agents.items()}).static_order())
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgres(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+            raise ValueError("must begin with postgresql://; leave it out for SQLite")
+        return url
+
+    @field_validator("notices")
+    @classmethod
+    def _known_notices(cls, notices: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for language, texts in notices.items():
+            for name, text in texts.items():
+                if name not in DEFAULTS["en"]:
+                    raise ValueError(f"{language}.{name} is no notice; they are {', '.join(DEFAULTS['en'])}")
+                if not text.strip() or _placeholders(text) - _placeholders(DEFAULTS["en"][name]):
+                    raise ValueError(f"{language}.{name} is empty or has an unknown {{placeholder}}")
+        return notices
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, agent in self.agents.items():
+            if unknown := [other for other in agent.agents if other not in self.agents]:
+                raise ValueError(f"agents.{name}.agents: there is no agent named {unknown[0]!r}")
+            model = self.model_of(name)
+            if model.name and not model.base_url and not model.api_key:
+                raise ValueError("model.name needs model.api_key (for OpenAI) or model.base_url (for another server)")
+        try:
+            _ = self.agents_in_order
+        except CycleError as error:
+            raise ValueError(f"agents use each other as tools in a cycle: {' -> '.join(error.args[1][::-1])}") from None
+        if len({bot.token for bot in self.bots.values()}) < len(self.bots):
+            raise ValueError("telegram.token: two agents have the same bot")
+        return self
+
+
+def _placeholders(text: str) -> set[str]:
+    return {name for _, name, _, _ in Formatter().parse(text) if name is not None}
+
+
+def revealed(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None

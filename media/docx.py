@@ -64,9 +64,7 @@ def _open(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _text_parts(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    found = [
-        (match[1], part) for part in archive.infolist() if (match := _TEXT_PART.fullmatch(part.filename))
-    ]
+    found = [(match[1], part) for part in archive.infolist() if (match := _TEXT_PART.fullmatch(part.filename))]
     return [part for wanted in _PART_ORDER for role, part in found if role == wanted]
 
 

@@ -49,7 +49,7 @@ Image.MAX_IMAGE_PIXELS = MAX_CAMERA_PIXELS
 warnings.filterwarnings("ignore", module=r"PIL\.")
 logging.getLogger("PIL").setLevel(logging.CRITICAL)
 with suppress(OSError, AttributeError):  # libtiff writes to standard error, and Pillow has no switch for it
-    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
 
 _one_huge_image = threading.Lock()  # each can take a gigabyte while it is decoded
 
@@ -150,9 +150,7 @@ def _output_size(source: Image.Image, sideways: bool) -> tuple[int, int]:
     """Return the size to shrink to, before rotation. It is taller than MAX_SIDE only if tiles are due."""
     width, height = source.size[::-1] if sideways else source.size
     # No phone screen is longer than 2.5 widths or 3300 pixels: more than that was scrolled.
-    scrolled = height > 2.5 * width or (
-        source.format not in _CAMERA_FORMATS and height > max(3300, 1.8 * width)
-    )
+    scrolled = height > 2.5 * width or (source.format not in _CAMERA_FORMATS and height > max(3300, 1.8 * width))
     max_height = MAX_TILES * (MAX_SIDE - TILE_OVERLAP) + TILE_OVERLAP if scrolled else MAX_SIDE
     scale = min(1, MAX_SIDE / width, max_height / height)
     return max(1, round(source.width * scale)), max(1, round(source.height * scale))

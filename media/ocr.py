@@ -26,8 +26,10 @@ if TYPE_CHECKING:
 _READ_SCORE = 0.7
 _SURE_SCORE = 0.97  # "Сумма" read as "CyMMa" still scores 0.96
 _MIN_SIDE = 64  # the detector fails on less
+_MARGIN = 100
 _RUSSIAN_WORD = re.compile("[а-яё]{3}", re.IGNORECASE)
 _RUSSIAN_LETTERS = re.compile("[а-яё]{2}", re.IGNORECASE)
+_CODE = re.compile(r"\b(?=\w*\d)[0-9A-ZАВЕКМНОРСТХ]+\b")
 _LATIN_TWINS = str.maketrans("АВЕКМНОРСТХ", "ABEKMHOPCTX")
 
 # ONNX Runtime reports its use to Microsoft unless this is set before it starts.
@@ -109,9 +111,7 @@ def _all_lines(pictures: Sequence[Path]) -> list[_Line]:
             seam, slack = top + TILE_OVERLAP / 2, 10
             lines = [line for line in lines if line.middle < seam + slack]
             found = [
-                line
-                for line in found
-                if line.middle > seam - slack and not any(kept.covers(line) for kept in lines)
+                line for line in found if line.middle > seam - slack and not any(kept.covers(line) for kept in lines)
             ]
         lines += found
         previous, bottom = image, top + image.height
@@ -158,8 +158,9 @@ def _find_lines(image: Image.Image, top: int) -> list[_Line]:
 
     with _loading:
         engine = _engine()
-    padded = image.crop((0, 0, max(image.width, _MIN_SIDE), max(image.height, _MIN_SIDE)))
-    bgr = np.ascontiguousarray(np.asarray(padded)[:, :, ::-1])
+    x, y, right, bottom = _content_box(image)
+    content = image.crop((x, y, max(right, x + _MIN_SIDE), max(bottom, y + _MIN_SIDE)))
+    bgr = np.ascontiguousarray(np.asarray(content)[:, :, ::-1])
     # Calling the engine itself would drop the lines that it could not read, and we count those.
     detected, _, recognized, crops = engine.run_ocr_steps(bgr, {})
     if not crops:
@@ -167,16 +168,27 @@ def _find_lines(image: Image.Image, top: int) -> list[_Line]:
     return [
         _Line(
             crop=Image.fromarray(crop[:, :, ::-1]),
-            left=float(box[:, 0].min()),
-            right=float(box[:, 0].max()),
-            middle=top + float(box[:, 1].mean()),
+            left=x + float(box[:, 0].min()),
+            right=x + float(box[:, 0].max()),
+            middle=top + y + float(box[:, 1].mean()),
             text=" ".join(text.split()),
             score=float(score),
         )
-        for box, crop, text, score in zip(
-            detected.boxes, crops, recognized.txts, recognized.scores, strict=True
-        )
+        for box, crop, text, score in zip(detected.boxes, crops, recognized.txts, recognized.scores, strict=True)
     ]
+
+
+def _content_box(image: Image.Image) -> tuple[int, int, int, int]:
+    """Leave out wide blank margins: the detector misses a lone line on a large empty page."""
+    grey = image.convert("L")
+    ink = ImageChops.difference(grey, Image.new("L", grey.size, grey.getpixel((0, 0))))
+    left, top, right, bottom = ink.point(lambda level: level > 8).getbbox() or (0, 0, 0, 0)
+    return (
+        max(0, left - _MARGIN),
+        max(0, top - _MARGIN),
+        min(image.width, right + _MARGIN),
+        min(image.height, bottom + _MARGIN),
+    )
 
 
 def _with_russian(lines: list[_Line]) -> list[_Line]:
@@ -184,7 +196,7 @@ def _with_russian(lines: list[_Line]) -> list[_Line]:
     if not tesseract.languages():
         return lines
     doubtful = _retry([line for line in lines if not line.is_sure], _RUSSIAN_LETTERS)
-    if not any(_RUSSIAN_WORD.search(line.text) for line in doubtful):
+    if not any(_RUSSIAN_WORD.search(line.text) and line.length > 1.5 for line in doubtful):
         return lines
     return doubtful + _retry([line for line in lines if line.is_sure], _RUSSIAN_WORD)
 
@@ -193,16 +205,31 @@ def _retry(lines: list[_Line], evidence: re.Pattern[str]) -> list[_Line]:
     """Take Tesseract's reading of each line where it is confident and holds the `evidence` of Russian."""
     readings = tesseract.read_lines([line.crop for line in lines])
     return [
-        replace(line, text=_with_latin_codes(text), score=score, is_russian=True)
-        if score >= _READ_SCORE and evidence.search(text)
+        replace(line, text=_mend_numbers(text, line.text), score=score, is_russian=True)
+        if score >= _READ_SCORE and evidence.search(text) and not _is_plainly_latin(line, text, score)
         else line
         for line, (text, score) in zip(lines, readings, strict=True)
     ]
 
 
-def _with_latin_codes(text: str) -> str:
-    """An order code such as A54 looks the same in both alphabets, and is looked up in Latin."""
-    return re.sub(r"\b(?=\w*\d)[0-9A-ZАВЕКМНОРСТХ]+\b", lambda code: code[0].translate(_LATIN_TWINS), text)
+def _is_plainly_latin(line: _Line, russian: str, russian_score: float) -> bool:
+    """Tesseract turns "Mail" into "Май". Only Cyrillic capitals, or skipped letters, fool RapidOCR fully."""
+    if line.text.isupper() or len(russian) > len(line.text) + 1:
+        return False
+    is_one_word = line.text.isalpha() and line.text.istitle()
+    return line.score >= (russian_score if is_one_word else 0.99)
+
+
+def _mend_numbers(russian: str, latin: str) -> str:
+    # Tesseract has no rouble sign and may read it as one more digit. RapidOCR skips it or reads a P.
+    for amount in re.findall(r"(\d+) [Pp]\b", latin):
+        russian = re.sub(rf"\b{amount} ?[\dPР?](?!\w)", f"{amount} ₽", russian)
+    numbers = re.findall(r"\d{2,}", latin)
+    for number in re.findall(r"\d{3,}", russian):
+        if number not in numbers and number[:-1] in numbers:
+            russian = russian.replace(number, number[:-1])
+    # An order code such as A54 looks the same in both alphabets, and is looked up in Latin.
+    return _CODE.sub(lambda code: code[0].translate(_LATIN_TWINS), russian)
 
 
 def _lay_out(lines: list[_Line]) -> str:

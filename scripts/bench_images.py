@@ -54,9 +54,7 @@ def report_speed(folder: Path) -> None:
         if (picture.width, picture.height) != plain_pillow(path):
             raise SystemExit(f"{path}: the output sizes differ")
         # Taking turns gives both the same share of any other load on the machine.
-        rounds = [
-            (milliseconds(plain_pillow, path), milliseconds(prepare_image, path)) for _ in range(ROUNDS)
-        ]
+        rounds = [(milliseconds(plain_pillow, path), milliseconds(prepare_image, path)) for _ in range(ROUNDS)]
         plain, ours = map(median, zip(*rounds, strict=True))
         size = f"{picture.width}x{picture.height}"
         print(f"| {path.name} | {size} | {plain:.0f} | {ours:.0f} | {plain / ours:.1f}x |")
@@ -84,18 +82,14 @@ def report_text(folder: Path) -> None:
                 tiles.append(Path(scratch, str(index)))
                 tiles[-1].write_bytes(picture.data)
             found = (original & words(read_text(tiles).text)).total()
-        print(
-            f"| {path.name} | {len(tiles)} | {original.total()} | {found} | {found / original.total():.1%} |"
-        )
+        print(f"| {path.name} | {len(tiles)} | {original.total()} | {found} | {found / original.total():.1%} |")
         total += original.total()
         total_found += found
     print(f"| All | | {total} | {total_found} | {total_found / total:.1%} |")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=["speed", "text"])
     arguments = parser.parse_args()

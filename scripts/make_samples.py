@@ -85,9 +85,7 @@ def draw_order_page(page: OrderPage) -> Image.Image:
     image = Image.new("RGB", (720, 1280), PAPER)
     draw = ImageDraw.Draw(image)
 
-    def write(
-        x: int, y: int, text: str, size: int, color: str, anchor: str = "lm", bold: bool = False
-    ) -> None:
+    def write(x: int, y: int, text: str, size: int, color: str, anchor: str = "lm", bold: bool = False) -> None:
         font = ImageFont.truetype("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf", size)
         draw.text((x, y), text, color, font, anchor)
 

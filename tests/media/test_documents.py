@@ -76,9 +76,7 @@ def test_long_scan_is_cut(stored):
 def test_long_pdf_is_cut(stored):
     path = stored(pdf_bytes(*(f"Page {number}" for number in range(1, 2003))))
     assert read_document(path, 14).text == "Page 1\n\nPage 2\n[cut: only the first 14 characters are shown]"
-    assert read_document(path, 10**6).text.endswith(
-        "2000\n[cut: only the first 2000 of 2002 pages were read]"
-    )
+    assert read_document(path, 10**6).text.endswith("2000\n[cut: only the first 2000 of 2002 pages were read]")
 
 
 def test_pdf_with_a_password(stored):

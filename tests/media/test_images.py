@@ -56,9 +56,7 @@ def test_large_sideways_photo_is_shrunk_and_stripped(stored):
     exif[ExifTags.Base.Orientation] = 6
     exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSAreaInformation] = b"secret place"
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    data = image_bytes(
-        quadrants((4000, 3000)), "JPEG", exif=exif, comment="secret", xmp=b"secret", icc_profile=profile
-    )
+    data = image_bytes(quadrants((4000, 3000)), "JPEG", exif=exif, comment="secret", xmp=b"secret", icc_profile=profile)
     [picture] = prepare_image(stored(data))
     check_fit_to_send(picture)
     assert b"secret" not in picture.data
@@ -75,18 +73,14 @@ def test_broken_exif_or_profile_does_not_spoil_the_image(prepared, format):
     ("mode", "format"), [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "GIF"), ("P", "BMP"), ("RGBA", "PNG")]
 )
 def test_color_modes(prepared, mode, format):
-    assert (
-        distance(prepared(quadrants().convert(mode, palette=Image.Palette.ADAPTIVE), format), quadrants()) < 6
-    )
+    assert distance(prepared(quadrants().convert(mode, palette=Image.Palette.ADAPTIVE), format), quadrants()) < 6
 
 
 @pytest.mark.parametrize(
     ("mode", "format", "grey"), [("I;16", "PNG", 32896), ("I;16B", "TIFF", 32896), ("F", "TIFF", 0.503)]
 )
 def test_deep_grey_is_scaled_not_clipped(prepared, mode, format, grey):
-    assert prepared(Image.new(mode, (8, 8), grey), format).getpixel((0, 0)) == pytest.approx(
-        (128,) * 3, abs=1
-    )
+    assert prepared(Image.new(mode, (8, 8), grey), format).getpixel((0, 0)) == pytest.approx((128,) * 3, abs=1)
 
 
 @pytest.mark.parametrize("ink", [0, 255])

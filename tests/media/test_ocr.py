@@ -8,9 +8,7 @@ from media.images import prepare_image
 from media.ocr import ImageText, read_text
 from tests.media.helpers import PUBLIC_IMAGES, SAMPLES, image_bytes, needs_public_images, page_of, pdf_bytes
 
-needs_russian = pytest.mark.skipif(
-    not tesseract.languages(), reason="Tesseract with Russian is not installed"
-)
+needs_russian = pytest.mark.skipif(not tesseract.languages(), reason="Tesseract with Russian is not installed")
 
 
 @pytest.fixture
@@ -36,8 +34,8 @@ def russian_form():
         font = ImageFont.truetype("DejaVuSans.ttf", 20)
     except OSError:
         pytest.skip("the DejaVu font is not installed")
-    text = "Оплата картой не прошла\nНомер заказа 2048\nСумма: 1500\nОТМЕНА\nСмартфон Galaxy A54"
-    image = Image.new("RGB", (400, 260), "#111")
+    text = "Оплата картой не прошла\nНомер заказа 2048\nСумма: 1500 ₽\nОТМЕНА\nСмартфон Galaxy A54\nMail\nCopy"
+    image = Image.new("RGB", (400, 350), "#111")
     ImageDraw.Draw(image).text((20, 20), text, "#ccc", font, spacing=24)
     return image, text
 
@@ -52,6 +50,12 @@ def test_screenshot_keeps_labels_beside_values(read, capfd):
 @pytest.mark.parametrize("size", [(1, 1), (1568, 3), (300, 200)])
 def test_no_text(read, size):
     assert read(Image.new("RGB", size, "teal")) == ImageText("", legible=True)
+
+
+def test_lone_line_on_a_large_page(read):
+    page = Image.new("RGB", (1100, 1500), "white")
+    page.paste(page_of(["Order 1042"]))
+    assert read(page).text == "Order 1042"
 
 
 def test_narrow_crop(read):
@@ -81,10 +85,7 @@ def test_scanned_pages_are_read_whole_and_in_order(stored):
 
 @needs_russian
 def test_russian_screenshot(read):
-    assert (
-        "Juniper & Kettle\nЗаказ 2031\nЧайный набор\nСтатус  Доставлен"
-        in read(SAMPLES / "order-2031-ru.png").text
-    )
+    assert "Juniper & Kettle\nЗаказ 2031\nЧайный набор\nСтатус  Доставлен" in read(SAMPLES / "order-2031-ru.png").text
 
 
 @needs_russian
@@ -106,6 +107,7 @@ def test_look_alikes_are_not_passed_off_as_text(read, russian_form, without_tess
     ("name", "expected"),
     [
         ("receipts/contoso_photo_jpeg_named.png", "Total  $2,516.28"),
+        ("screenshots/ios_light_progressive.jpg", "Messages  Mail  Discord"),  # not taken for Russian
         ("screenshots/android_light_messages.jpg", "root on heckel.io from 12.25.86.1"),
     ],
 )

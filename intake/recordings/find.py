@@ -36,9 +36,7 @@ _LOOKALIKE_SUFFIXES = {
 }
 
 
-def find_chats(
-    paths: Sequence[Path], options: ReadOptions, unpack_dir: Path, skip: Sequence[Path] = ()
-) -> Found:
+def find_chats(paths: Sequence[Path], options: ReadOptions, unpack_dir: Path, skip: Sequence[Path] = ()) -> Found:
     """Check every recording under `paths`. The chats can be loaded for as long as `unpack_dir` exists."""
     unpack_dir.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=unpack_dir))
@@ -142,9 +140,7 @@ class _Search:
         for parent_name, folders, names in os.walk(folder, onerror=unreadable):
             parent = Path(parent_name)
             folders[:] = sorted(
-                name
-                for name in folders
-                if not _is_hidden(name) and (parent / name).resolve() not in self._skip
+                name for name in folders if not _is_hidden(name) and (parent / name).resolve() not in self._skip
             )
             outputs = _REPLAY_OUTPUTS if "report.html" in names else set()
             for name in sorted(set(names) - outputs):

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from intake.recordings.attachments import locate
+from intake.recordings.ids import as_id
 from intake.recordings.jsonl_schema import KEYS, Row, explain
 from intake.recordings.source import Source
 from intake.recordings.times import never_back, read_time
@@ -76,12 +77,12 @@ def read_jsonl(source: Source) -> None:
             _check(row, conversation)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else str(error)
-            named = _object(record).get("session")
-            if not isinstance(named, str | int | float) or named == "":
+            named = as_id(_object(record).get("session"))
+            if not named or not isinstance(named, str):
                 raise source.error(cause, number) from None
-            if str(named) not in refused and len(errors) < _MAX_ERRORS:
+            if named not in refused and len(errors) < _MAX_ERRORS:
                 errors.append(source.error(f'{cause} (session "{named}" is left out)', number))
-            refused.add(str(named))
+            refused.add(named)
         else:
             conversation.offsets.append(source.spool.put(record))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt, ValidationError
 
+from intake.recordings.ids import Id
 from intake.recordings.values import Expect, ExpectedCall
 from memory.values import Role
 
@@ -42,15 +43,15 @@ class _Expect(_Closed):
 
 
 class Row(_Closed):
-    session: str | None = None
+    session: Id = None
     at: StrictInt | StrictFloat | str | None = None
     text: str | None = None
     file: str | None = None
-    id: str | None = None
+    id: Id = None
     sender: str | None = Field(None, alias="from")
     role: Annotated[Role | None, BeforeValidator(_lower_case)] = None
-    reply_to: str | None = None
-    edits: str | None = None
+    reply_to: Id = None
+    edits: Id = None
     expect: _Expect | None = None
 
 

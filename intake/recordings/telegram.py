@@ -7,14 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from intake.recordings.exported import ExportedChat
+from intake.recordings.ids import as_id
 from intake.recordings.json_stream import Event, JsonStream
 from intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
 from intake.recordings.telegram_messages import Entry
 from intake.recordings.values import RecordingError
 
-_ACCOUNT = re.compile(
-    r'"personal_information"\s*:|"(left_)?chats"\s*:\s*\{|"about"\s*:\s*"[^"]{0,999}Telegram'
-)
+_ACCOUNT = re.compile(r'"personal_information"\s*:|"(left_)?chats"\s*:\s*\{|"about"\s*:\s*"[^"]{0,999}Telegram')
 _CHAT = re.compile(r'"messages"\s*:\s*\[')
 _CHAT_DETAILS = re.compile(r'"(date_unixtime|from_id|actor_id)"\s*:|"type"\s*:\s*"personal_chat"|"from"\s*:')
 _NO_CUSTOMERS = ("public_channel", "private_channel", "saved_messages")
@@ -28,7 +27,7 @@ class _Chat:
     """The cause and line of its first bad message."""
 
     def detail(self, key: str) -> str:
-        return str(self.details.get(key) or "")
+        return str(as_id(self.details.get(key)) or "")
 
 
 def is_telegram(head: str) -> bool:
@@ -80,7 +79,7 @@ class _Export:
                 self._read_chat_list(value)
             elif top and key == "personal_information":
                 owner = self.stream.build(value)
-                self._owner_id = str(owner.get("user_id", "")) if isinstance(owner, dict) else ""
+                self._owner_id = str(as_id(owner.get("user_id")) or "") if isinstance(owner, dict) else ""
             else:
                 self.stream.skip(value)
         if is_chat:
@@ -134,9 +133,7 @@ class _Export:
         lines, chat_id, kind = chat.lines, chat.detail("id"), chat.detail("type")
         owner = {self._owner_id, f"user{self._owner_id}"} if self._owner_id else set()
         # Older exports call a chat by the first name alone, and give it an id of its own.
-        namesakes = {
-            key for key, name in lines.senders.items() if f"{name} ".startswith(f"{chat.detail('name')} ")
-        }
+        namesakes = {key for key, name in lines.senders.items() if f"{name} ".startswith(f"{chat.detail('name')} ")}
         partner = ({chat_id, f"user{chat_id}"} & lines.senders.keys() if chat_id else set()) or namesakes
         lines.owner_known = bool(owner)
         if f"channel{chat_id}" in lines.senders:

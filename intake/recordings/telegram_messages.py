@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from intake.recordings.attachments import NOT_EXPORTED, kind_of, locate
 from intake.recordings.exported import describe
+from intake.recordings.ids import Id
 from intake.recordings.source import Source
 from intake.recordings.times import read_time
 from intake.recordings.values import Line, RecordedFile
@@ -17,7 +18,7 @@ _SOUND = {"voice_message", "video_message", "audio_file", "video_file"}
 
 
 class _Lenient(BaseModel):
-    """Telegram adds keys with every release, and has written ids both as numbers and as text."""
+    """Telegram adds keys with every release, so unknown ones are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -44,13 +45,13 @@ class _Choices(_Lenient):
 
 
 class Entry(_Lenient):
-    id: str | None = None
+    id: Id = None
     date: str | None = None
     date_unixtime: str | None = None
     sender: str | None = Field(None, alias="from")
-    from_id: str | None = None
+    from_id: Id = None
     text: _Text = None
-    reply_to_message_id: str | None = None
+    reply_to_message_id: Id = None
     reply_to_peer_id: str | None = None
     forwarded_from: str | None = None
     photo: str | None = None

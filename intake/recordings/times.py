@@ -44,7 +44,11 @@ def _read_other_spelling(text: str, order: DateOrder | None) -> datetime:
     unreadable = ValueError(f"{text[:60]!r} is neither seconds nor a time such as 2025-03-14T09:30:00")
     if len(text) > 60 or not _HAS_YEAR_OR_CLOCK.search(text):
         raise unreadable
-    orders = ["ymd"] if re.match(r"\d{4}", text) else [order] if order else ["dmy", "mdy"]
+    if re.match(r"\d{4}", text):
+        order = "ymd"
+    elif not order and re.match(r"\d\d?\.\d\d?\.\d{4}", text):
+        order = "dmy"  # with dots, no locale puts the month first
+    orders = [order] if order else ["dmy", "mdy"]
     try:
         readings = {
             parser.parse(text, default=_ANY_DAY, dayfirst=o == "dmy", yearfirst=o == "ymd", tzinfos=_offset)

@@ -30,7 +30,7 @@ class _Entry:
 
     @property
     def body(self) -> str:
-        return "".join(self.lines)
+        return "\n".join(line.rstrip() for line in self.lines)
 
 
 def is_whatsapp(head: str) -> bool:
@@ -48,9 +48,7 @@ def read_whatsapp(source: Source) -> None:
             continue
         if content := bodies.read(entry.body, flagged=bool(mark) and entry.flag == mark):
             seconds = epoch_seconds(moment)
-            line = Line(
-                str(position), moment.isoformat(), seconds, content.text, entry.sender, file=content.file
-            )
+            line = Line(str(position), moment.isoformat(), seconds, content.text, entry.sender, file=content.file)
             chat.add(entry.sender, line)
     if not chat:
         source.remark("no messages to play")
@@ -73,6 +71,8 @@ def _read_entries(source: Source) -> tuple[list[_Entry], str]:
             entries.append(_Entry(Stamp.of(match, number), flag if flag in MARKS else "", sender, [body]))
         elif entries:
             entries[-1].lines.append(line)
+        elif visible(line):
+            source.remark(f"passed over line {number}, which comes before the first message")
     if not entries:
         raise source.error("no line begins with a date and time")
     return entries, "" if style is ANDROID else _own_mark(entries)

@@ -66,9 +66,7 @@ class Bodies:
 
     def _attached(self, text: str) -> Content | None:
         match = _file_marker(text)
-        if not match or not (
-            match["words"] in self._attached_words or wording.ATTACHED.search(match["words"])
-        ):
+        if not match or not (match["words"] in self._attached_words or wording.ATTACHED.search(match["words"])):
             return None
         name = match["name"].strip()
         caption = (text[: match.start()] + text[match.end() :]).strip()

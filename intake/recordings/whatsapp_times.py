@@ -19,9 +19,7 @@ _MOMENT = rf"{_DATE} (?P<before>{_WORDS}) {_CLOCK} (?P<after>{_WORDS})"
 ANDROID = re.compile(rf"{_GAP} {_MOMENT} \s[{wording.INVISIBLE}]*[-–—](?:\s|$)", re.VERBOSE)
 IOS = re.compile(rf"{_GAP} \[ {_GAP} {_MOMENT} \] \s?", re.VERBOSE)
 _OLD_IOS = re.compile(rf"{_GAP} {_MOMENT} (?(seconds):\s|(?!))", re.VERBOSE)
-_COPIED = re.compile(
-    rf"{_GAP} \[ (?P<before>{_WORDS}) {_CLOCK} (?P<after>{_WORDS}) {_DATE} \] \s?", re.VERBOSE
-)
+_COPIED = re.compile(rf"{_GAP} \[ (?P<before>{_WORDS}) {_CLOCK} (?P<after>{_WORDS}) {_DATE} \] \s?", re.VERBOSE)
 STYLES = (ANDROID, IOS, _OLD_IOS, _COPIED)
 
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
@@ -43,9 +41,7 @@ class Stamp:
     def of(cls, match: re.Match[str], line: int) -> "Stamp":
         numbers = (match["first"], match["second"], match["third"])
         clock = (int(match["hour"]), int(match["minute"]), int(match["seconds"] or 0))
-        return cls(
-            line, numbers, match["separator"], clock, wording.squeeze(match["before"] + match["after"])
-        )
+        return cls(line, numbers, match["separator"], clock, wording.squeeze(match["before"] + match["after"]))
 
     @property
     def spelling(self) -> tuple[str, bool, bool]:
@@ -70,13 +66,9 @@ def read_moments(source: Source, stamps: Sequence[Stamp]) -> list[datetime]:
     moments = []
     for stamp in stamps:
         try:
-            moments.append(
-                datetime.combine(days[stamp.line], time(_hour(stamp, afternoon), *stamp.clock[1:]))
-            )
+            moments.append(datetime.combine(days[stamp.line], time(_hour(stamp, afternoon), *stamp.clock[1:])))
         except ValueError:
-            raise source.error(
-                "{}:{:02}:{:02} is not a time of day".format(*stamp.clock), stamp.line
-            ) from None
+            raise source.error("{}:{:02}:{:02} is not a time of day".format(*stamp.clock), stamp.line) from None
     return moments
 
 
@@ -107,9 +99,7 @@ def _settle_order(source: Source, stamps: list[Stamp]) -> dict[_Numbers, date]:
             raise source.error(f"{doubt}, which changes the gaps between days; pass {options}", example.line)
         source.remark(f"{doubt}; took it for {dates[example.numbers]}; --date-order decides")
     elif source.date_order:
-        source.remark(
-            f"its dates do not fit --date-order {source.date_order}; read them {_ORDER_WORDS[order]}"
-        )
+        source.remark(f"its dates do not fit --date-order {source.date_order}; read them {_ORDER_WORDS[order]}")
     return dates
 
 
@@ -151,9 +141,7 @@ def _from_solar_hijri(year: int, month: int, day: int) -> date | None:
 
 def _unlisted_periods(stamps: Sequence[Stamp]) -> dict[str, bool]:
     """Whether each of a pair of words for AM and PM is the afternoon: that one comes second within a day."""
-    changes = {
-        (a.period, b.period) for a, b in pairwise(stamps) if a.numbers == b.numbers and a.period != b.period
-    }
+    changes = {(a.period, b.period) for a, b in pairwise(stamps) if a.numbers == b.numbers and a.period != b.period}
     if len(changes) != 1 or any(stamp.clock[0] > 12 for stamp in stamps):
         return {}
     earlier, later = changes.pop()

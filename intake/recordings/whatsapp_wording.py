@@ -84,7 +84,7 @@ YOU = _phrases("You | Me | Du | Tú | Você | Vous | Jij | Вы | Я | Ви | Si
 ENCRYPTED = _stems("""end-to-end | Ende-zu-Ende | extremo a extremo | pont[ao] a pont[ao]
     | bout en bout | сквозным шифр | наскрізним шифр | uçtan uca | بين الطرفين | 端到端""")
 TAP_HINT = re.compile(r"\. Tap (to change|to learn more|for more info)\.$")
-EDITED = _stems("""edit | bearbeitet | modifi | bewerkt | изменен | редакт | редагов | змінен
+EDITED = _stems(r"""\bedit | diedit | bearbeitet | modifi | bewerkt | изменен | редакт | редагов | змінен
     | düzenle | edytow | redigera | muokat | upraven | تعديل | נערכה | एडिट | बदलाव | 编辑 | 編輯
     | 編集 | 수정 | 편집""")
 ATTACHED = _stems("""attach | angehängt | anhang | adjunt | anex | joint | allegat | bijge | bijlage

@@ -1,0 +1,80 @@
+"""Jinja, set up so that whatever a sender or a model wrote stays text."""
+
+import hashlib
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from midrun.terminal import counted
+from midrun.timeline import call_text
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_HERE = Path(__file__).parent
+STATIC = _HERE / "static"
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def static_text(name: str) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def iso_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+
+
+@cache
+def _static_url(name: str) -> str:
+    """It changes with the file, so that a browser may keep the file for good."""
+    return f"/static/{name}?v={hashlib.sha256(static_text(name).encode()).hexdigest()[:12]}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        call_text=call_text,
+        counted=counted,
+        duration=duration,
+        grouped="{:,}".format,
+        iso_time=iso_time,
+        markdown=lambda text: Markup(_markdown().render(text)),
+        static_url=_static_url,
+    )
+    return environment
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    """A model can be talked into writing anything, so there is no HTML, no image, and no link into the console."""
+    from markdown_it import MarkdownIt  # Not at start-up, which needs no page.
+
+    class WebLinksOnly(MarkdownIt):
+        def validateLink(self, url: str) -> bool:
+            return url.lower().startswith(("https://", "http://", "mailto:"))
+
+    return WebLinksOnly("js-default", {"breaks": True}).disable(["image", "table", "reference"])

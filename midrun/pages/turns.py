@@ -1,0 +1,65 @@
+"""A replayed conversation as turns: what was asked, and the agent's answer beside the team's."""
+
+from dataclasses import dataclass, field
+
+from memory.views import RunView
+from midrun.pages import chat
+from midrun.pages.chat import Bubble, Links, RunCard
+from midrun.replay.compare import Change
+from midrun.replay.results import Played, PlayedLine
+
+
+@dataclass
+class Turn:
+    asked: list[Bubble] = field(default_factory=list)
+    card: RunCard | None = None
+    answer: Bubble | None = None
+    earlier: Bubble | None = None
+    """What the replay named by `--compare` answered, where that differs."""
+    team: list[Bubble] = field(default_factory=list)
+
+
+def turns(played: Played, changes: list[Change], links: Links) -> list[Turn]:
+    last_lines = {line.run_id: at for at, line in enumerate(played.lines) if line.role == "customer"}
+    found, by_run = [Turn()], {}
+    for at, line in enumerate(played.lines):
+        if line.role == "team":
+            found[-1].team.append(_bubble(at, line, links))
+            continue
+        if found[-1].team or by_run.get(played.lines[at - 1].run_id) is found[-1]:
+            found.append(Turn())
+        found[-1].asked.append(_bubble(at, line, links))
+        if line.run_id and last_lines[line.run_id] == at:
+            by_run[line.run_id] = found[-1]
+    read = chat.messages_by_run(played.conversation.messages if played.conversation else [])
+    earlier = {change.run: _earlier(change) for change in changes}
+    for number, view in enumerate(played.runs, 1):
+        if (turn := by_run.get(view.run.id)) is None:
+            found.append(turn := Turn())
+        turn.card, turn.answer = chat.run_card(view, read[view.run.id]), _answer(view)
+        turn.earlier = earlier.pop(number, None)
+    return found + [Turn(earlier=bubble) for bubble in earlier.values()]
+
+
+def _bubble(at: int, line: PlayedLine, links: Links) -> Bubble:
+    is_team = line.role == "team"
+    status = None if is_team or not line.run_id else chat.JOINED if line.delivered else chat.STARTED
+    return Bubble(
+        f"line-{at}",
+        line.role,
+        f"Team: {line.sender}" if is_team and line.sender else line.sender or line.role.capitalize(),
+        line.text,
+        line.at[:19].replace("T", " ") if isinstance(line.at, str) else f"at {line.at:.10g} s",
+        None if line.file_name is None else chat.shown_file(line.file_name, line.content, links),
+        "Edited" if line.is_edit else "",
+        status=status,
+    )
+
+
+def _answer(view: RunView) -> Bubble | None:
+    return None if view.answer is None else Bubble(f"answer-{view.run.id}", "agent", chat.agent_name(view), view.answer)
+
+
+def _earlier(change: Change) -> Bubble:
+    text = "*No answer*" if change.before is None else change.before
+    return Bubble(f"earlier-{change.run}", "agent", "Earlier replay", text)

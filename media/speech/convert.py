@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, in which many checkpoints are saved)
 import numpy as np
 from ctranslate2.specs import WhisperSpec
 from numpy.typing import NDArray

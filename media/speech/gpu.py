@@ -11,7 +11,7 @@ from faster_whisper import WhisperModel
 from media.speech.audio import RATE
 from media.speech.interface import SpeechOptions
 from media.speech.pieces import Voice
-from media.speech.reading import Reading, rank_languages
+from media.speech.reading import Reading, likeliest_language
 
 
 class GpuWhisper:
@@ -30,17 +30,17 @@ class GpuWhisper:
             language, chance = self._options.language or "en", 1.0
         else:
             *_, chances = self._model.detect_language(samples)
-            language, chance = rank_languages(dict(chances), likely)[0]
+            language, chance = likeliest_language(dict(chances), likely)
         lazy_segments, _ = self._model.transcribe(
             samples,
             language=language,
             hotwords=", ".join(self._options.vocabulary) or None,
-            without_timestamps=True,
             no_speech_threshold=None,
         )
         segments = list(lazy_segments)
         if not segments:
-            return Reading("", language, chance, score=0, no_speech_chance=1)
+            return Reading("", language, chance, score=0, tokens=0, no_speech_chance=1)
         text = "".join(segment.text for segment in segments).strip()
         score = fmean(segment.avg_logprob for segment in segments)
-        return Reading(text, language, chance, score, segments[0].no_speech_prob)
+        tokens = sum(len(segment.tokens) for segment in segments)
+        return Reading(text, language, chance, score, tokens, segments[0].no_speech_prob)

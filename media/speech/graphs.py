@@ -14,9 +14,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from media.speech.weights import Weights
 
-RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "FusedMatMul", "MatMulIntegerToFloat", "MatMulNBits"}
+RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "FusedMatMul", "MatMulNBits"}
 BLOCK = 128  # activations that share a scale in the decoder; divides the width of every Whisper
-MODE = "row"
 
 
 class Graph:
@@ -84,15 +83,11 @@ class Encoder(Graph):
 
     def linear(self, x: str, name: str) -> str:
         matrix, steps = self.weights.quantized(f"{name}/weight")
-        bias = self.weights.floats(f"{name}/bias")
-        if MODE == "float":
-            return self.op("Add", self.op("MatMul", x, self.weights.floats(f"{name}/weight").T), bias)
-        if MODE == "tensor" or (MODE == "mixed" and not name.endswith("ffn/linear_1")):
-            return self.op("DynamicQuantizeMatMul", x, matrix.T, steps, "", bias)
+        # A few positions have values far above the rest, so each is scaled alone before it is rounded.
         peak = self.op("ReduceMax", self.op("Abs", x), [1])
         step = self.op("Add", self.op("Div", peak, np.float32(127)), np.float32(1e-12))
         y = self.op("DynamicQuantizeMatMul", self.op("Div", x, step), matrix.T, steps)
-        return self.op("Add", self.op("Mul", y, step), bias)
+        return self.op("Add", self.op("Mul", y, step), self.weights.floats(f"{name}/bias"))
 
     def build(self) -> list[str]:
         bands = self.weights.floats("encoder/conv1/weight").shape[1]
@@ -167,8 +162,17 @@ class Decoder(Graph):
         return [self.input(f"{source}{2 * layer + part}", shape) for part in range(2)]
 
 
+def _write_probe(weights: Weights, path: Path) -> None:
+    """One eight-bit product of the largest values, which shows whether this processor overflows."""
+    graph = Graph(weights)
+    x = graph.input("x", [1, BLOCK])
+    matrix, steps = np.full((BLOCK, BLOCK), 127, np.int8), np.float32(1 / 127 / BLOCK)
+    graph.save([graph.op("DynamicQuantizeMatMul", x, matrix, steps)], path)
+
+
 def write_graphs(model: Path, target: Path) -> None:
-    """Writes encoder.onnx and decoder.onnx for the CTranslate2 model in the folder `model`."""
+    """Writes encoder.onnx, decoder.onnx and probe.onnx for the CTranslate2 model in the folder `model`."""
     weights = Weights(model)
+    _write_probe(weights, target / "probe.onnx")
     for name, graph in (("encoder", Encoder(weights)), ("decoder", Decoder(weights))):
         graph.save(graph.build(), target / f"{name}.onnx")

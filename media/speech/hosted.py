@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from media.errors import MediaError
 from media.speech.interface import DEFAULT_MODEL, SpeechOptions
-from media.speech.notes import Heard
+from media.speech.notes import NOTHING, Heard
 from media.speech.pieces import Voice
 
 DEFAULT_HOSTED_MODEL = "gpt-transcribe"
@@ -55,6 +55,8 @@ class HostedEngine:
         }
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
+        if not _worth_sending(voice):
+            return NOTHING
         options = self._options
         # Errors are raised without their cause: a service may quote the key back in its answer.
         try:
@@ -80,6 +82,14 @@ class HostedEngine:
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _worth_sending(voice: Voice) -> bool:
+    """A service gives no scores that expose its inventions, so the detector decides alone.
+
+    A lone word is often too short for the detector to become sure, and gets the benefit of the doubt.
+    """
+    return voice.clear or (voice.peak_chance >= 0.8 and voice.seconds < 3)
 
 
 def _as_wav(voice: Voice) -> bytes:

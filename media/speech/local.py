@@ -5,18 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import ctranslate2
+from safetensors import SafetensorError
 
 from media.errors import MediaError
 from media.speech.cpu import CpuWhisper
 from media.speech.gpu import GpuWhisper
 from media.speech.interface import SpeechOptions
 from media.speech.models import ctranslate2_model
-from media.speech.notes import Heard
+from media.speech.notes import Heard, join
 from media.speech.pieces import Voice
 from media.speech.reading import judge
 from media.speech.workers import Workers
 
 log = logging.getLogger(__name__)
+
+SHORTEST_TO_HALVE = 12  # seconds
 
 
 class LocalEngine:
@@ -27,7 +30,7 @@ class LocalEngine:
             raise MediaError(f"the speech device {options.device!r} is not auto, cpu or cuda")
         try:
             self._whisper = _open_whisper(ctranslate2_model(options.model), options)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
             raise MediaError(f"the speech model {options.model!r} cannot be loaded: {error}") from error
         if options.language and options.language not in self._whisper.languages:
             raise MediaError(
@@ -39,7 +42,10 @@ class LocalEngine:
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
         reading = await self._workers.run(lambda stop: self._whisper.read(voice, likely, stop), note_seconds)
-        return judge(reading, voice.clear)
+        # Out of tokens: a loop, or fast speech in a script that takes many tokens a word.
+        if not reading.finished and voice.clear and voice.seconds > SHORTEST_TO_HALVE:
+            return join([await self.hear(half, likely, note_seconds) for half in voice.halves()])
+        return judge(reading, voice)
 
     async def close(self) -> None:
         await self._workers.close()

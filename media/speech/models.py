@@ -23,7 +23,7 @@ ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
 FILES = [*CHECKPOINT_FILES, "model.bin", "*config.json", "tokenizer.json", "vocabulary.*"]
 # Fine-tuned checkpoints often leave out the tokenizer; the size of the vocabulary tells which it is.
 TOKENIZERS = {51864: "tiny.en", 51865: "tiny", 51866: "large-v3-turbo"}
-GRAPHS_VERSION = 1  # raise it when graphs.py changes what it writes
+GRAPHS_VERSION = 2  # raise it when graphs.py changes what it writes
 
 
 def ctranslate2_model(name: str) -> Path:
@@ -80,8 +80,10 @@ def _folder_key(folder: Path) -> str:
 def _download(repository: str) -> Path:
     try:
         return Path(snapshot_download(repository, allow_patterns=FILES))
-    except OSError as error:
-        raise MediaError(f"the speech model {repository!r} could not be downloaded") from error
+    except Exception as error:  # the client raises the errors of several libraries
+        raise MediaError(
+            f"the speech model {repository!r} could not be downloaded: check its name and the network"
+        ) from error
 
 
 def _convert(source: Path, target: Path) -> None:
@@ -93,7 +95,5 @@ def _convert(source: Path, target: Path) -> None:
         raise ValueError("it is not a Whisper model in safetensors or CTranslate2 format")
     tokenizer = source / "tokenizer.json"
     if not tokenizer.exists():
-        tokenizer = Path(
-            hf_hub_download(f"openai/whisper-{TOKENIZERS[config['vocab_size']]}", tokenizer.name)
-        )
+        tokenizer = Path(hf_hub_download(f"openai/whisper-{TOKENIZERS[config['vocab_size']]}", tokenizer.name))
     write_ctranslate2(source, tokenizer, target)

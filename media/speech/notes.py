@@ -23,6 +23,9 @@ class Heard:
     doubtful: bool
 
 
+NOTHING = Heard("", None, doubtful=False)
+
+
 class Engine(Protocol):
     piece_seconds: int  # the longest piece that it takes
     parallel: int  # how many pieces it works on at once
@@ -59,7 +62,8 @@ class NoteReader:
             for task in hearing:
                 task.cancel()
             await asyncio.gather(*hearing, return_exceptions=True)
-        return _join(heard, seconds)
+        whole = join(heard)
+        return Transcript(whole.text, whole.language, seconds, whole.doubtful)
 
     async def close(self) -> None:
         await self._decoders.close()
@@ -73,8 +77,8 @@ def _main_language(heard: Sequence[Heard]) -> str | None:
     return letters.most_common(1)[0][0] if letters.total() else None
 
 
-def _join(heard: Sequence[Heard], seconds: float) -> Transcript:
+def join(heard: Sequence[Heard]) -> Heard:
     language = _main_language(heard)
     text = ("" if language in UNSPACED_LANGUAGES else " ").join(part.text for part in heard if part.text)
     doubted = sum(len(part.text) for part in heard if part.doubtful)
-    return Transcript(text, language, seconds, doubtful=doubted > DOUBTFUL_SHARE * len(text))
+    return Heard(text, language, doubtful=doubted > DOUBTFUL_SHARE * len(text))

@@ -24,18 +24,32 @@ FRAME = 512  # samples for each of the voice detector's probabilities
 TRACE_OF_VOICE = 0.15
 POSSIBLE_VOICE = 0.35
 CLEAR_VOICE = 0.9
-CLEAR_FRAMES = 8
+CLEAR_SECONDS = 0.09  # the vowel of a quick "no"
 MARGIN = RATE  # kept around the voice: the detector is late on soft first and last sounds
 
 
 @dataclass(frozen=True)
 class Voice:
     sound: AudioSegment
-    clear: bool  # otherwise it may as well be a cough, a bark or a violin
+    peak_chance: float  # that it is a voice, at the likeliest moment
+    sure_seconds: float  # for which the detector had no doubt
+
+    @property
+    def clear(self) -> bool:
+        """Otherwise it may as well be a cough, a bark or a violin."""
+        return self.sure_seconds >= CLEAR_SECONDS
+
+    @property
+    def seconds(self) -> float:
+        return float(self.sound.duration_seconds)
 
     @property
     def samples(self) -> NDArray[np.float32]:
         return _samples(self.sound)
+
+    def halves(self) -> list["Voice"]:
+        parts = _split_at_pause(self.sound, len(self.sound) * 2 // 3)
+        return [voice for part in parts if (voice := _find_voice(part))]
 
 
 @dataclass(frozen=True)
@@ -78,7 +92,7 @@ def _find_voice(sound: AudioSegment) -> Voice | None:
         return None
     voiced = np.flatnonzero(chances >= TRACE_OF_VOICE) * FRAME
     trimmed = sound.get_sample_slice(max(0, int(voiced[0]) - MARGIN), int(voiced[-1]) + FRAME + MARGIN)
-    return Voice(trimmed, clear=bool((chances >= CLEAR_VOICE).sum() >= CLEAR_FRAMES))
+    return Voice(trimmed, float(chances.max()), int((chances >= CLEAR_VOICE).sum()) * FRAME / RATE)
 
 
 def _sound(pcm: bytes) -> AudioSegment:

@@ -1,16 +1,20 @@
 """What the model made of a piece, and how far to believe it. The same on the CPU and the GPU."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from faster_whisper.transcribe import get_compression_ratio
 
-from media.speech.notes import Heard
+from media.speech.notes import NOTHING, Heard
+from media.speech.pieces import Voice
 
 PRIOR_WEIGHT = 10  # settles a close call between languages, and cannot overturn a clear one
 REPETITIVE = 2.4  # text that compresses this well is a loop
-LOW_SCORE = -0.8
-SURE_OF_LANGUAGE = 0.5
+SURE_OF_LANGUAGE = 0.6
+GUESSWORK = -1.0  # a score; below it the words are rarely the ones that were said
+SHAKY = -0.5  # a score; below it a few of them are usually wrong
+STYLE_ALLOWANCE = 1.5  # log probability that any text spends on capitals and punctuation
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Reading:
     language: str
     language_chance: float
     score: float  # mean log probability of a token
+    tokens: int
     no_speech_chance: float
     finished: bool = True
 
@@ -26,21 +31,31 @@ class Reading:
     def looped(self) -> bool:
         return not self.finished or get_compression_ratio(self.text) > REPETITIVE
 
+    @property
+    def unsure(self) -> bool:
+        return self.looped or self.score < GUESSWORK or self.language_chance < SURE_OF_LANGUAGE
 
-def rank_languages(chances: Mapping[str, float], likely: Sequence[str]) -> list[tuple[str, float]]:
-    """Languages and their chances once the prior is counted, best first."""
+
+def likeliest_language(chances: Mapping[str, float], likely: Sequence[str]) -> tuple[str, float]:
+    """The language and its chance, once the prior is counted."""
     favoured = {code.replace("_", "-").split("-")[0].lower() for code in likely}  # apps say "pt-BR"
     weighted = {code: chance * (PRIOR_WEIGHT if code in favoured else 1) for code, chance in chances.items()}
-    total = sum(weighted.values())
-    return sorted(((code, weight / total) for code, weight in weighted.items()), key=lambda pair: -pair[1])
+    best = max(weighted, key=weighted.__getitem__)
+    return best, weighted[best] / sum(weighted.values())
 
 
-def is_noise(no_speech_chance: float, clear_voice: bool) -> bool:
-    return not clear_voice and no_speech_chance > 0.3
+def judge(reading: Reading, voice: Voice) -> Heard:
+    if _is_invented(reading, voice):
+        return NOTHING
+    text = reading.text if reading.finished else re.sub(r"(.+?)\1{3,}", r"\1", reading.text)
+    shaky = reading.score + STYLE_ALLOWANCE / (reading.tokens + 1) < SHAKY
+    return Heard(text, reading.language, doubtful=reading.unsure or shaky or not voice.clear)
 
 
-def judge(reading: Reading, clear_voice: bool) -> Heard:
-    doubtful = reading.looped or reading.score < LOW_SCORE or reading.language_chance < SURE_OF_LANGUAGE
-    if is_noise(reading.no_speech_chance, clear_voice) or (doubtful and not clear_voice):
-        return Heard("", None, doubtful=False)
-    return Heard(reading.text, reading.language, doubtful)
+def _is_invented(reading: Reading, voice: Voice) -> bool:
+    """Whisper writes something for any sound. The less voice was detected, the surer it has to be."""
+    if not voice.clear:
+        return reading.no_speech_chance > 0.25 or reading.score < -0.8 or reading.looped
+    if voice.sure_seconds < 1:
+        return reading.no_speech_chance > 0.6 and (reading.score < -0.7 or reading.looped)
+    return False

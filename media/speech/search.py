@@ -1,18 +1,19 @@
 """Beam search over the decoder, as wide as the model is unsure and no wider."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from faster_whisper.tokenizer import Tokenizer
 from numpy.typing import NDArray
-from onnxruntime import InferenceSession
 
-Floats = NDArray[np.float32]
+from media.speech.network import Floats, Network
 
 BEAM = 5
-MARGIN = 2.5  # a hypothesis this far behind the best, in log probability, is dropped
+MARGIN = 3.5  # a hypothesis this far behind the best, in log probability, is dropped
 
 
 @dataclass(frozen=True)
@@ -27,42 +28,70 @@ class Hypothesis:
         return self.log_probability / (len(self.tokens) + 1)
 
 
+class Grammar:
+    """What may follow what. A transcript is phrases, each between two timestamps, and then the end.
+
+    We need no times, but with them Whisper keeps last words that it otherwise drops.
+    """
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.end: int = tokenizer.eot
+        self.time_zero: int = tokenizer.timestamp_begin
+        self._banned = np.array([*tokenizer.non_speech_tokens, *range(self.end + 1, self.time_zero)])
+
+    def restrict(self, logits: Floats, tokens: Sequence[int]) -> None:
+        """Rules out, in place, what cannot follow `tokens`. The prompt opened the first phrase."""
+        logits[self._banned] = -np.inf
+        times = [token for token in tokens if token >= self.time_zero]
+        after_time = not tokens or tokens[-1] >= self.time_zero
+        if after_time and len(times) % 2 == 0:  # a phrase has just opened
+            logits[self.time_zero if tokens else self.end :] = -np.inf
+            return
+        if after_time:  # a phrase has just closed
+            logits[: self.end] = -np.inf
+        logits[self.time_zero : max(times, default=0)] = -np.inf
+        # Neighbouring times are one choice, not rivals for the beam: the best takes the chances of all.
+        stamps = logits[self.time_zero :]
+        best, together = stamps.argmax(), np.logaddexp.reduce(stamps)
+        stamps[:] = -np.inf
+        if together > logits.max():
+            logits[:] = -np.inf
+        stamps[best] = together
+
+
 class Decoding:
     """The decoder at work on one window. All hypotheses share one cache, and each sees its own slots."""
 
-    def __init__(
-        self, decoder: InferenceSession, audio: Sequence[Floats], bias: Floats, stop: threading.Event
-    ) -> None:
-        self._decoder = decoder
+    def __init__(self, network: Network, window: Mapping[str, NDArray[Any]], stop: threading.Event) -> None:
+        self._network = network
         self._stop = stop
-        self._audio = {"audio_bias": bias} | {f"audio{index}": value for index, value in enumerate(audio)}
-        self._empty_cache = [value[:, :0] for value in audio]
-        self._cache = self._empty_cache
+        audio = network.run("encoder", window)
+        self._audio = {f"audio{index}": value for index, value in enumerate(audio)}
+        self._audio["audio_bias"] = window["audio_bias"]
+        self._cache = [value[:, :0] for value in audio]
 
     def start(self, prompt: Sequence[int]) -> Floats:
         """Forgets every earlier token, and returns the logits of the one that follows `prompt`."""
-        self._cache = self._empty_cache
+        self._cache = [value[:, :0] for value in self._cache]
         return self._step(prompt, [range(length + 1) for length in range(len(prompt))], [len(prompt) - 1])
 
-    def search(self, prompt: Sequence[int], end: int, banned: Sequence[int], limit: int) -> Hypothesis:
+    def search(self, prompt: Sequence[int], grammar: Grammar, limit: int) -> Hypothesis:
         """The best text of at most `limit` tokens; it is not `finished` if none ended by then."""
         logits = self.start(prompt)
-        logits[:, end] = -np.inf
-        banned_tokens = np.array(banned)
         beam = [Hypothesis(slots=tuple(range(len(prompt))))]
         finished: list[Hypothesis] = []
         for _ in range(limit):
-            logits[:, banned_tokens] = -np.inf
-            parents, beam = beam, []
-            slot = self._cache[0].shape[1]
-            for parent, token, total in _best_extensions(parents, logits):
-                if token == end:
+            for hypothesis, row in zip(beam, logits, strict=True):
+                grammar.restrict(row, hypothesis.tokens)
+            floor = max((done.log_probability for done in finished), default=-np.inf) - MARGIN
+            extensions, beam = _best_extensions(beam, logits, floor), []
+            for parent, token, total in extensions:
+                if token == grammar.end:
                     finished.append(Hypothesis(parent.tokens, total, finished=True))
                 else:
-                    beam.append(Hypothesis((*parent.tokens, token), total, (*parent.slots, slot + len(beam))))
-            if not beam or (
-                finished and beam[0].log_probability < max(f.log_probability for f in finished) - MARGIN
-            ):
+                    slot = self._cache[0].shape[1] + len(beam)
+                    beam.append(Hypothesis((*parent.tokens, token), total, (*parent.slots, slot)))
+            if not beam or len(finished) >= BEAM:
                 break
             logits = self._step([h.tokens[-1] for h in beam], [h.slots for h in beam], range(len(beam)))
         return max(finished or beam, key=lambda hypothesis: hypothesis.score)
@@ -73,15 +102,14 @@ class Decoding:
         mask = np.full((len(tokens), self._cache[0].shape[1] + len(tokens)), -np.inf, np.float32)
         for row, slots in zip(mask, visible, strict=True):
             row[list(slots)] = 0
-        inputs = {
+        inputs: dict[str, NDArray[Any]] = {
             "tokens": np.array(tokens, np.int64),
             "positions": np.array([len(slots) - 1 for slots in visible], np.int64),
             "wanted": np.array(wanted, np.int64),
             "mask": mask,
         }
         past = {f"past{index}": value for index, value in enumerate(self._cache)}
-        logits: Floats
-        logits, *self._cache = self._decoder.run(None, inputs | past | self._audio)
+        logits, *self._cache = self._network.run("decoder", inputs | past | self._audio)
         return logits
 
 
@@ -91,9 +119,10 @@ def log_softmax(logits: Floats) -> Floats:
     return result
 
 
-def _best_extensions(beam: Sequence[Hypothesis], logits: Floats) -> list[tuple[Hypothesis, int, float]]:
+def _best_extensions(beam: Sequence[Hypothesis], logits: Floats, floor: float) -> list[tuple[Hypothesis, int, float]]:
+    """Parent, next token and total log probability of the few best ways on."""
     totals = (log_softmax(logits) + np.array([[h.log_probability] for h in beam], np.float32)).ravel()
-    close = np.flatnonzero(totals >= totals.max() - MARGIN)
+    close = np.flatnonzero(totals >= max(totals.max() - MARGIN, floor))
     best = close[np.argsort(-totals[close])[:BEAM]]
     size = logits.shape[1]
     return [(beam[index // size], int(index % size), float(totals[index])) for index in best]

@@ -24,10 +24,12 @@ class LazyTranscriber:
 
     async def close(self) -> None:
         loading, self._loading = self._loading, None
-        if loading is not None:
+        if loading is None:
+            return
+        if not loading.done():
             await asyncio.wait([loading])
-            if not _failed(loading):
-                await loading.result().close()
+        if not _failed(loading):
+            await loading.result().close()
 
     async def _reader(self) -> "NoteReader":
         # A failed load is tried again by the next note: the network may be back.

@@ -4,10 +4,11 @@ import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-TYPES = ("float32", "int8", "int16", "int32", "float16", "bfloat16")
+TYPES = ("float32", "int8", "int16", "int32", "float16", ml_dtypes.bfloat16)
 
 
 class Weights:
@@ -49,7 +50,10 @@ class Weights:
 
 
 def _number(file: BinaryIO, code: str) -> int:
-    return int(struct.unpack(code, file.read(struct.calcsize(code)))[0])
+    content = file.read(struct.calcsize(code))
+    if len(content) < struct.calcsize(code):
+        raise ValueError("model.bin is cut off")
+    return int(struct.unpack(code, content)[0])
 
 
 def _text(file: BinaryIO) -> str:

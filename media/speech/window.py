@@ -8,11 +8,25 @@ for all of it, and attention counts each as many times as the positions that it 
 from typing import Any
 
 import numpy as np
+from faster_whisper.feature_extractor import FeatureExtractor
 from numpy.typing import NDArray
 
 POSITIONS = 1500  # in the whole window; each covers two frames of the spectrogram, or 20 ms
 DETAILED_PADDING = 50
-STAND_INS = 50
+STAND_INS = 100
+
+
+def spectrogram(samples: NDArray[np.float32], extractor: FeatureExtractor) -> NDArray[np.float32]:
+    """What `extractor(samples)` gives, without BLAS, whose idle threads would spin on the model's cores."""
+    size = extractor.n_fft
+    taper = np.hanning(size + 1)[:-1].astype(np.float32)
+    waves = extractor.stft(
+        np.pad(samples, (0, size // 2)), size, extractor.hop_length, window=taper, return_complex=True
+    )
+    power = np.einsum("bf,ft->bt", extractor.mel_filters, np.abs(waves[:, :-1]) ** 2)
+    levels = np.log10(np.maximum(power, 1e-10), dtype=np.float32)
+    features: NDArray[np.float32] = np.maximum(levels, levels.max() - 8) / 4 + 1
+    return features
 
 
 def fit_window(features: NDArray[np.float32], *, whole: bool = False) -> dict[str, NDArray[Any]]:

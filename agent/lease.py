@@ -61,16 +61,11 @@ class Ending:
     summarize: bool = False
 
 
-def earlier_attempts(tx: Tx, session_id: int) -> int:
-    run = runs.active(tx, session_id)
-    return run.attempts if run else 0
-
-
-def claim(tx: Tx, session_id: int) -> Claim | None:
-    """Become the worker of the session's run, in place of any other."""
+def claim(tx: Tx, session_id: int, run_id: int) -> Claim | None:
+    """Become the run's worker, in place of any other. None if it has ended."""
     with sessions.locked(tx, session_id) as session:
-        run = runs.table.get(tx, session.run_id)
-        if run is None:
+        run = runs.table.get(tx, run_id)
+        if run is None or session.run_id != run_id:
             return None
         session.epoch += 1
         runs.table.update(tx, run.id, attempts=run.attempts + 1)
@@ -154,7 +149,7 @@ def finish(tx: Tx, lease: Lease, ending: Ending, log: RunLog, answers: str | Non
         if ending.flag:
             sessions.flag(tx, session, ending.flag)
         if ending.summarize:
-            tx.defer(Job("summarize", session.id))
+            tx.defer(Job("summarize", session.id, session.id))
         if ending.rejected:
             rejections.count(tx, session, run)
         elif ending.answer:

@@ -113,7 +113,7 @@ def resume_unanswered(tx: Tx, session: Session) -> None:
 
 def _start_run(tx: Tx, session: Session, album: str | None = None) -> int:
     session.run_id = runs.start(tx, session.id, album)
-    tx.defer(Job("run", session.id))
+    tx.defer(Job("run", session.run_id, session.id))
     return session.run_id
 
 

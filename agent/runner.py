@@ -12,7 +12,7 @@ from agent.lease import Ending, Replaced
 from agent.models.base import CapSpent, ModelError, Rejected
 from agent.notices import Notices, language_of
 from agent.run import ActiveRun
-from memory import sessions
+from memory import runs, sessions
 from memory.database import Database, StoreError
 from memory.runs import Status
 from memory.sessions import UnknownSession
@@ -27,11 +27,13 @@ class Runner:
         self._notices = notices
         self._suspects = Suspects()
 
-    async def run(self, session_id: int) -> None:
-        earlier_attempts = await self._db.read(lease.earlier_attempts, session_id)
-        with suppress(Replaced, UnknownSession), self._db.signals.watch("inbox", session_id) as news:
-            async with self._suspects.turn(earlier_attempts):
-                if claim := await self._db.write(lease.claim, session_id):
+    async def run(self, run_id: int) -> None:
+        run = await self._db.read(runs.table.get, run_id)
+        if run is None:
+            return
+        with suppress(Replaced, UnknownSession), self._db.signals.watch("inbox", run.session_id) as news:
+            async with self._suspects.turn(run.attempts):
+                if claim := await self._db.write(lease.claim, run.session_id, run_id):
                     await self._drive(ActiveRun(self._db, claim, news), claim.run.attempts)
 
     async def summarize(self, session_id: int) -> None:

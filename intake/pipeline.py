@@ -57,15 +57,19 @@ class Pipeline:
         await work[job.kind](job.id)
 
     @asynccontextmanager
-    async def working(self) -> AsyncIterator[KeyedTasks[Job]]:
-        """Perform an embedded store's jobs in this process, beginning with those that were left unfinished."""
+    async def working(self, session_id: int | None = None) -> AsyncIterator[KeyedTasks[Job]]:
+        """Perform an embedded store's jobs in this process.
+
+        First come those that were left unfinished: all of them or, beside a running server, one session's.
+        """
         db = self.store.db
         assert isinstance(db, EmbeddedDatabase)
         jobs = KeyedTasks(self.perform)
         db.on_job = jobs.start
         try:
             for job in await db.read(unfinished_jobs):
-                jobs.start(job)
+                if session_id in (None, job.session_id):
+                    jobs.start(job)
             yield jobs
         finally:
             await jobs.close()

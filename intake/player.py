@@ -115,7 +115,7 @@ class Player:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if due is None else due - time.monotonic()):
                 await until(self._db, "session", session_id, lambda tx: not sessions.is_busy(tx, session_id))
-                await self._jobs.join(Job("summarize", session_id))
+                await self._jobs.join(Job("summarize", session_id, session_id))
 
 
 def _moment(pair: tuple[Line, Item]) -> tuple[str, float]:

@@ -65,13 +65,19 @@ class Reader:
         content = replace(content, text=text, images=tuple(images))
         return await self.read_images(content) if ocr and content.needs_ocr else content
 
+    async def store(self, path: Path) -> str:
+        """Copy a file into the store, and return its name there. Raises MediaError."""
+        await asyncio.to_thread(read_head, path, 1)  # Refuses what is missing or too large before any copying.
+        try:
+            return await self._files.add(chunks_of(path), MAX_FILE_BYTES)
+        except TooLarge as error:
+            raise MediaError(str(error)) from None
+
     async def read_path(self, path: Path, expected: Kind = "file", ocr: bool = False) -> Content:
         try:
-            await asyncio.to_thread(read_head, path, 1)  # Refuses what is missing or too large before any copying.
-            name = await self._files.add(chunks_of(path), MAX_FILE_BYTES)
-        except (MediaError, TooLarge) as error:
+            return await self.read(await self.store(path), expected, ocr=ocr)
+        except MediaError as error:
             return Content(expected, error=str(error))
-        return await self.read(name, expected, ocr=ocr)
 
     async def read_images(self, content: Content, *, urgent: bool = True) -> Content:
         paths = [await self._files.path(name) for name in content.images]

@@ -1,17 +1,14 @@
 """Background tasks, at most one for each key."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
-from memory.database import StoreError
+from memory.database import StoreError, log_failure
 
 K = TypeVar("K", bound=Hashable)
 
 LONGEST_PAUSE = 30
-
-log = logging.getLogger("midrun.tasks")
 
 
 class KeyedTasks(Generic[K]):
@@ -53,13 +50,6 @@ class KeyedTasks(Generic[K]):
                     await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
         finally:
             del self._running[key]
-
-
-def log_failure(error: Exception) -> None:
-    if isinstance(error, StoreError):
-        log.error("%s", error)
-    else:
-        log.error("background work failed", exc_info=error)
 
 
 async def run_together(*work: Coroutine[Any, Any, object]) -> None:

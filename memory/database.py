@@ -1,6 +1,7 @@
 """The thin layer that store logic is written against: transactions, deferred jobs and signals."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -9,20 +10,30 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 JobKind = Literal["normalize", "run", "ocr", "summarize"]
-Topic = Literal["inbox", "session", "reply", "flag"]
+Topic = Literal["inbox", "session", "reply", "flag", "file"]
 Listener = Callable[[str], object]
 
 ANY_KEY = ""
+
+log = logging.getLogger("midrun.store")
 
 
 class StoreError(Exception):
     """The store cannot be used at the moment. The transaction may be tried again."""
 
 
+def log_failure(error: Exception) -> None:
+    if isinstance(error, StoreError):
+        log.error("%s", error)
+    else:
+        log.error("background work failed", exc_info=error)
+
+
 class Job(NamedTuple):
     kind: JobKind
     id: int
-    """A message's id for `normalize` and `ocr`, a session's otherwise."""
+    """Of the message, run or session that the job works on."""
+    session_id: int
 
 
 class Tx(Protocol):

@@ -82,12 +82,12 @@ def _follow_up(tx: Tx, session_id: int, message_id: int, item: Item, content: Co
     if item.file and item.file.source is None:
         files.link(tx, session_id, [item.file.identity])
     if content is None:
-        tx.defer(Job("normalize", message_id))
+        tx.defer(Job("normalize", message_id, session_id))
         return
     files.link(tx, session_id, content.files)
     if content.needs_ocr:
         table.update(tx, message_id, needs_ocr=True)
-        tx.defer(Job("ocr", message_id))
+        tx.defer(Job("ocr", message_id, session_id))
 
 
 def by_item_id(tx: Tx, session_id: int, item_id: str) -> Message | None:
@@ -132,6 +132,6 @@ def make_unread_passive(tx: Tx, session_id: int) -> None:
 
 
 def unfinished_jobs(tx: Tx) -> list[Job]:
-    pending = tx.execute("SELECT id FROM inbox WHERE state IN ('pending', 'ready') AND ready_at IS NULL")
-    images = tx.execute("SELECT id FROM inbox WHERE needs_ocr = 1")
-    return [Job("normalize", row[0]) for row in sorted(pending)] + [Job("ocr", row[0]) for row in images]
+    pending = tx.execute("SELECT id, session_id FROM inbox WHERE state IN ('pending', 'ready') AND ready_at IS NULL")
+    images = tx.execute("SELECT id, session_id FROM inbox WHERE needs_ocr = 1")
+    return [Job("normalize", *row) for row in sorted(pending)] + [Job("ocr", *row) for row in images]

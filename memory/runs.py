@@ -55,7 +55,3 @@ def end(tx: Tx, run: Run, status: Status, log: RunLog, error: str | None) -> Non
 def entries(tx: Tx, run: Run) -> list[Entry]:
     """The run's stretch of history."""
     return history.entries(tx, run.session_id, run.history_after, run.history_through, hidden=True)
-
-
-def active(tx: Tx, session_id: int) -> Run | None:
-    return table.first(tx, "id = (SELECT run_id FROM sessions WHERE sessions.id = ?)", session_id)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from memory.database import Tx
+from memory.database import Job, Tx
 from memory.table import Table
 from memory.values import Mode, SessionKey
 
@@ -97,8 +97,9 @@ def flagged(tx: Tx) -> list[Session]:
     return table.select(tx, "mode = 'live' AND flagged_at IS NOT NULL ORDER BY flagged_at")
 
 
-def busy_ids(tx: Tx) -> list[int]:
-    return [row[0] for row in tx.execute("SELECT id FROM sessions WHERE run_id IS NOT NULL ORDER BY run_id")]
+def unfinished_runs(tx: Tx) -> list[Job]:
+    rows = tx.execute("SELECT run_id, id FROM sessions WHERE run_id IS NOT NULL ORDER BY run_id")
+    return [Job("run", *row) for row in rows]
 
 
 def is_busy(tx: Tx, session_id: int) -> bool:

@@ -25,6 +25,12 @@ class Store:
     def scratch(cls, files: Path) -> "Store":
         return cls(ScratchDatabase(), Files(files, durable=False))
 
+    async def __aenter__(self) -> "Store":
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.db.close()
+
     async def erase(self, session_ids: list[int], idle_since: float = math.inf) -> None:
         """Erase sessions with their search entries, and with the files that no other session uses."""
         for session_id in session_ids:
@@ -33,7 +39,7 @@ class Store:
 
 
 def unfinished_jobs(tx: Tx) -> list[Job]:
-    return [Job("run", session_id) for session_id in sessions.busy_ids(tx)] + inbox.unfinished_jobs(tx)
+    return sessions.unfinished_runs(tx) + inbox.unfinished_jobs(tx)
 
 
 def _erase(tx: Tx, session_id: int, idle_since: float) -> list[str]:

@@ -1,0 +1,48 @@
+"""Copies a SQLite installation into an empty PostgreSQL store, in one transaction."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from memory.database import StoreError, Tx
+from memory.postgres.database import PostgresTx, storable
+from memory.postgres.store import upload
+from memory.store import DATABASE_FILE
+
+_OWN_TABLES = """
+    SELECT name FROM sqlite_master
+    WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*' AND name NOT GLOB 'search_*'
+"""
+
+
+def copy_from_sqlite(tx: Tx, folder: Path) -> dict[str, int]:
+    """Returns how many rows each table got. Workers find unfinished work by themselves."""
+    assert isinstance(tx, PostgresTx)
+    tx.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    counts = {}
+    with closing(sqlite3.connect(folder / DATABASE_FILE)) as source:
+        source.execute("BEGIN")
+        for (table,) in source.execute(_OWN_TABLES).fetchall():
+            tx.execute(f"LOCK TABLE {table}")
+            if tx.execute(f"SELECT 1 FROM {table} LIMIT 1"):
+                raise StoreError(
+                    f"the PostgreSQL store is not empty (its table {table} has rows), so nothing was copied"
+                )
+            counts[table] = _copy_table(tx, source, table)
+        for table, last_id in source.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
+            tx.execute("SELECT setval(pg_get_serial_sequence(?, 'id'), ?)", table, last_id)
+        for (name,) in source.execute("SELECT DISTINCT name FROM files"):
+            if (path := folder / "files" / name[:2] / name).exists():
+                upload(tx, name, path)
+    tx.execute("ANALYZE")
+    return counts
+
+
+def _copy_table(tx: PostgresTx, source: sqlite3.Connection, table: str) -> int:
+    rows = source.execute("SELECT rowid, stems FROM search" if table == "search" else f"SELECT * FROM {table}")
+    columns = ", ".join(column[0] for column in rows.description)
+    cursor = tx.connection.cursor()
+    with cursor.copy(f"COPY {table} ({columns}) FROM STDIN".encode()) as copy:
+        for row in rows:
+            copy.write_row([storable(value) for value in row])
+    return cursor.rowcount

@@ -1,0 +1,180 @@
+"""Transactions, signals and leadership on PostgreSQL."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Concatenate, Literal
+
+import psycopg
+from procrastinate.schema import SchemaManager
+from psycopg_pool import ConnectionPool
+
+from memory import schema
+from memory.database import Job, P, Signals, StoreError, T, Topic, Tx
+from memory.postgres.queue import KEEPALIVE, defer
+
+CONNECTIONS = 10
+RETRY_SECONDS = 10
+"""How long a transaction rides out a lost connection before it fails."""
+SILENT_SECONDS = 6
+"""After this long, the server hangs up on a frozen process that holds a lock."""
+
+_SIGNALS = "midrun_signals"
+
+log = logging.getLogger("midrun.postgres")
+
+
+class PostgresTx:
+    dialect: Literal["sqlite", "postgres"] = "postgres"
+
+    def __init__(self, connection: psycopg.Connection) -> None:
+        self.connection = connection
+        self.announcements: set[str] = set()
+
+    def execute(self, sql: str, *params: object) -> list[Any]:
+        cursor = self.connection.execute(sql.replace("?", "%s").encode(), [storable(each) for each in params])
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def defer(self, job: Job) -> None:
+        defer(self.connection, job)
+
+    def announce(self, topic: Topic, key: object) -> None:
+        self.announcements.add(f"{topic} {key}")
+
+
+def storable(value: object) -> object:
+    """A text column cannot hold NUL. Messages keep theirs, since JSON escapes it."""
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
+class PostgresDatabase:
+    def __init__(self, url: str) -> None:
+        """Blocks while it connects and migrates."""
+        self.url = url
+        self.signals = Signals()
+        try:
+            with psycopg.connect(url, connect_timeout=10) as connection:
+                _migrate(connection)
+        except psycopg.ProgrammingError as error:  # Without a state it is about the URL, and quotes it.
+            raise (_failure(error) if error.sqlstate else StoreError("database_url is not a valid URL")) from None
+        except psycopg.Error as error:
+            raise _failure(error) from None
+        self._pool = ConnectionPool(
+            url,
+            min_size=2,
+            max_size=CONNECTIONS,
+            kwargs={"autocommit": True, **KEEPALIVE},
+            configure=_configure,
+            open=True,
+        )
+        self._threads = ThreadPoolExecutor(CONNECTIONS, "store")
+        self._listener: asyncio.Task[None] | None = None
+
+    async def listen(self) -> None:
+        """Start passing on every process's announcements as signals."""
+        listening = asyncio.Event()
+        self._listener = asyncio.create_task(self._reconnecting(lambda each: self._listen(each, listening)))
+        await listening.wait()
+
+    async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run("BEGIN", lambda tx: work(tx, *args, **kwargs))
+
+    async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", lambda tx: work(tx, *args, **kwargs))
+
+    async def lead(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        async def lead_while_connected(connection: psycopg.AsyncConnection) -> None:
+            await connection.execute(f"SET idle_session_timeout = '{SILENT_SECONDS}s'")
+            await connection.execute("SELECT pg_advisory_lock(hashtextextended(current_schema || %s, 0))", [name])
+            task = asyncio.create_task(work(), name=name)
+            try:
+                while not (await asyncio.wait([task], timeout=1))[0]:
+                    await asyncio.wait_for(connection.execute("SELECT 1"), SILENT_SECONDS - 2)
+                task.result()
+            finally:
+                task.cancel()
+                await asyncio.wait([task])
+
+        await self._reconnecting(lead_while_connected)
+
+    async def scrub(self) -> None:
+        """The server's autovacuum reclaims deleted rows."""
+
+    async def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
+        await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self._pool.close)
+
+    async def _run(self, begin: str, work: Callable[[Tx], T]) -> T:
+        deadline = time.monotonic() + RETRY_SECONDS
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._transact, begin, work, deadline)
+
+    def _transact(self, begin: str, work: Callable[[Tx], T], deadline: float) -> T:
+        while True:
+            committing = False
+            try:
+                with self._pool.connection(max(deadline - time.monotonic(), 1)) as connection:
+                    connection.execute(begin.encode())
+                    result = work(tx := PostgresTx(connection))
+                    if tx.announcements:
+                        tx.execute(
+                            "SELECT pg_notify(?, each) FROM unnest(?::text[]) each", _SIGNALS, [*tx.announcements]
+                        )
+                    committing = True
+                return result
+            except (psycopg.DataError, psycopg.IntegrityError):
+                raise  # Trying again would not help, and the store itself is sound.
+            except psycopg.Error as error:
+                # A commit whose answer was lost may have happened, so only the caller can repeat it safely.
+                is_passing = isinstance(error, psycopg.OperationalError | psycopg.InternalError)
+                if committing or not is_passing or time.monotonic() > deadline:
+                    raise _failure(error) from None
+                time.sleep(0.05)
+
+    async def _listen(self, connection: psycopg.AsyncConnection, listening: asyncio.Event) -> None:
+        await connection.execute(f"LISTEN {_SIGNALS}")
+        listening.set()
+        self.signals.fire_all()
+        async for notice in connection.notifies():
+            topic, _, key = notice.payload.partition(" ")
+            self.signals.fire(topic, key)
+
+    async def _reconnecting(self, work: Callable[[psycopg.AsyncConnection], Coroutine[Any, Any, None]]) -> None:
+        while True:
+            with suppress(psycopg.OperationalError, TimeoutError):
+                connection = await psycopg.AsyncConnection.connect(self.url, autocommit=True, **KEEPALIVE)
+                try:
+                    return await work(connection)
+                finally:
+                    await connection.close()
+            log.warning("the connection to PostgreSQL was lost")
+            await asyncio.sleep(0.5)
+
+
+def _configure(connection: psycopg.Connection) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{SILENT_SECONDS}s'")
+
+
+def _failure(error: psycopg.Error) -> StoreError:
+    return StoreError(f"cannot use PostgreSQL: {error.diag.message_primary or str(error).splitlines()[0]}")
+
+
+def _migrate(connection: psycopg.Connection) -> None:
+    """One transaction under one lock, so that processes can start together."""
+    connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('midrun migrations', 0))")
+    connection.execute("CREATE TABLE IF NOT EXISTS midrun_migrations (name TEXT PRIMARY KEY)")
+    applied = {row[0] for row in connection.execute("SELECT name FROM midrun_migrations")}
+    known = schema.migrations("postgres")
+    if applied - known.keys():
+        raise StoreError(schema.NEWER_STORE)
+    if not applied:
+        connection.execute(SchemaManager.get_schema().encode())
+    for name, statements in known.items():
+        if name not in applied:
+            connection.execute(";".join(statements).encode())
+            connection.execute("INSERT INTO midrun_migrations VALUES (%s)", [name])

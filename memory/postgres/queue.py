@@ -1,0 +1,134 @@
+"""Jobs on Procrastinate, which schedules them and notices dead workers."""
+
+import asyncio
+import logging
+import os
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
+from datetime import UTC, datetime
+from typing import Any
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import ConnectorException
+from procrastinate.worker import Worker
+
+from memory.database import Database, Job, JobKind, StoreError, Tx, log_failure
+from memory.store import unfinished_jobs
+
+HEARTBEAT_SECONDS = 1
+STALLED_SECONDS = 6
+SWEEP_SECONDS = 1.5
+POLL_SECONDS = 0.25
+"""Retries and released locks send no notification."""
+LANES_PER_SESSION = 4
+
+KEEPALIVE: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+}
+
+_TASK = "midrun.job"
+_QUEUES: dict[JobKind, str] = {"normalize": "media", "ocr": "ocr", "run": "agent", "summarize": "agent"}
+_deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
+
+log = logging.getLogger("midrun.queue")
+
+
+def defer(connection: psycopg.Connection, job: Job) -> None:
+    """Inside the caller's transaction."""
+    # A session's files share a few locks, so that one sender's flood cannot fill every worker.
+    lock = f"files {job.session_id} {job.id % LANES_PER_SESSION}" if job.kind == "normalize" else f"{job.kind} {job.id}"
+    _deferring.configure_task(_TASK, queue=_QUEUES[job.kind], lock=lock, connection=connection).defer(**job._asdict())
+
+
+async def work(db: Database, url: str, queues: Collection[str], perform: Callable[[Job], Awaitable[None]]) -> None:
+    """Perform the jobs of the `media` and `agent` queues, as far as they are named, until cancelled."""
+    connector = procrastinate.PsycopgConnector(conninfo=url, kwargs=KEEPALIVE, min_size=1, max_size=5, timeout=3)
+    app = procrastinate.App(connector=connector)
+    running: Counter[int | None] = Counter()
+
+    @app.task(name=_TASK, pass_context=True)
+    async def run_job(context: procrastinate.JobContext, /, **job: Any) -> None:
+        running.update([context.job.id])
+        try:
+            await perform(Job(**job))
+        except Exception as error:  # The job ends here; the sweep defers whatever it has left undone.
+            log_failure(error)
+        finally:
+            running.subtract([context.job.id])
+            if not running[context.job.id]:
+                del running[context.job.id]
+
+    # Few media jobs at a time, so that a backlog stays in the queue, where any worker can take it.
+    slots = {"media": 2 * _cores() + LANES_PER_SESSION, "ocr": 1} if "media" in queues else {}
+    slots |= {"agent": 1000} if "agent" in queues else {}
+    workers = [_worker(app, queue, concurrency) for queue, concurrency in slots.items()]
+    async with app.open_async(), asyncio.TaskGroup() as group:
+        for worker in workers:
+            group.create_task(_keep_working(worker), name=f"worker-{worker.worker_name}")
+        group.create_task(_sweep(app, db, workers, running), name="sweep")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _worker(app: procrastinate.App, queue: str, concurrency: int) -> Worker:
+    return Worker(
+        app,
+        [queue],
+        queue,
+        concurrency,
+        fetch_job_polling_interval=POLL_SECONDS if queue != "ocr" else 2,
+        abort_job_polling_interval=3600,  # A stop reaches a run as a signal, and never aborts its job.
+        shutdown_graceful_timeout=0,
+        delete_jobs="always",
+        install_signal_handlers=False,
+        update_heartbeat_interval=HEARTBEAT_SECONDS,
+        stalled_worker_timeout=10 * STALLED_SECONDS,
+    )
+
+
+async def _keep_working(worker: Worker) -> None:
+    """A worker stops when a heartbeat fails, as it does when PostgreSQL restarts."""
+    task = asyncio.current_task()
+    while task and not task.cancelling():
+        try:
+            await worker.run()  # type: ignore[no-untyped-call]
+        except ConnectorException:
+            log.warning("the worker lost PostgreSQL", extra={"queue": worker.worker_name})
+        await asyncio.sleep(0.5)
+
+
+async def _sweep(app: procrastinate.App, db: Database, workers: list[Worker], running: Collection[int | None]) -> None:
+    """Put back the jobs of dead workers, and defer again any unfinished work that has lost its job."""
+    idle_before: set[int] = set()
+    while True:
+        await asyncio.sleep(SWEEP_SECONDS)
+        try:
+            stalled = await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_SECONDS)
+            held, lost = await db.read(_survey, [worker.worker_id for worker in workers if worker.worker_id])
+            # A job that is ours but not running, twice in a row, is one whose end could not be recorded.
+            idle = {job_id for job_id in held if job_id not in running}
+            abandoned, idle_before = idle & idle_before, idle
+            if lost:
+                await db.write(_defer_all, lost)
+            for job_id in {job.id for job in stalled if job.id} | abandoned:
+                await app.job_manager.retry_job_by_id_async(job_id, retry_at=datetime.now(UTC))
+        except (ConnectorException, StoreError):
+            continue  # The server is away, or another worker's sweep was first.
+
+
+def _survey(tx: Tx, worker_ids: list[int]) -> tuple[list[int], list[Job]]:
+    jobs = tx.execute("SELECT id, args, worker_id, status FROM procrastinate_jobs WHERE status IN ('todo', 'doing')")
+    held = [job_id for job_id, _, worker_id, status in jobs if status == "doing" and worker_id in worker_ids]
+    scheduled = {Job(**args) for _, args, _, _ in jobs}
+    return held, [job for job in unfinished_jobs(tx) if job not in scheduled]
+
+
+def _defer_all(tx: Tx, jobs: list[Job]) -> None:
+    for job in jobs:
+        tx.defer(job)

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Coroutine
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -30,17 +29,8 @@ Config = Annotated[
 AgentName = Annotated[str | None, typer.Option(metavar="NAME", help="The agent, where there are several.")]
 LiveTools = Annotated[bool, typer.Option("--live-tools", help="Really run tools that have side effects.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
-
-
-class DateOrder(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
-
-
-class Mode(StrEnum):
-    live = "live"
-    test = "test"
+ModeName = Annotated[Literal["live", "test"] | None, typer.Option(help="Only live or only test sessions.")]
+Queues = Annotated[str, typer.Option(metavar="NAMES", help="On PostgreSQL, the work to do: media, agent or none.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -68,7 +58,9 @@ def replay(
     team: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="An author who is the team. Repeatable.")
     ] = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="For a WhatsApp export that leaves it open.")] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="For a WhatsApp export that leaves it open.")
+    ] = None,
     jobs: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Conversations played at once.")] = 8,
     own_history: Annotated[
         bool, typer.Option("--own-history", help="Later turns see the agent's answers, not the team's.")
@@ -86,7 +78,7 @@ def replay(
     from midrun.wiring import chosen_agent
 
     settings = _settings(config)
-    reading = ReadOptions(tuple(team or ()), date_order.value if date_order else None)
+    reading = ReadOptions(tuple(team or ()), date_order)
     options = PlayOptions(chosen_agent(settings, agent), no_agent, own_history, live_tools)
     _run(replay(settings, paths, out, reading, options, jobs, compare, timeline))
 
@@ -106,11 +98,97 @@ def normalize(
 
 
 @app.command()
-def serve(live_tools: LiveTools = False, config: Config = None) -> None:
+def serve(queues: Queues = "media,agent", live_tools: LiveTools = False, config: Config = None) -> None:
     """Run the Telegram bot, the HTTP API and the console."""
     from midrun.server.serve import serve
+    from midrun.server.worker import parse_queues
 
-    _run(serve(_settings(config, serving=True), live_tools=live_tools))
+    settings = _settings(config, serving=True)
+    _run(serve(settings, parse_queues(queues, settings), live_tools=live_tools))
+
+
+@app.command()
+def worker(queues: Queues = "media,agent", live_tools: LiveTools = False, config: Config = None) -> None:
+    """Share the work of a server on PostgreSQL."""
+    from midrun.server.worker import parse_queues, worker
+
+    settings = _settings(config, serving=True)
+    _run(worker(settings, parse_queues(queues, settings), live_tools=live_tools))
+
+
+@app.command()
+def init() -> None:
+    """Write a starter project into this folder."""
+    from midrun.commands.init import init
+
+    init(Path())
+
+
+@app.command()
+def doctor(config: Config = None) -> None:
+    """Check the settings, model, speech, Telegram and MCP servers."""
+    from midrun.commands.doctor import doctor
+
+    _run(doctor(_settings(config)))
+
+
+@app.command()
+def chat(
+    session: Annotated[str | None, typer.Option(metavar="NAME", help="Keep a named conversation going.")] = None,
+    live_tools: LiveTools = False,
+    agent: AgentName = None,
+    config: Config = None,
+) -> None:
+    """Talk to the agent in this terminal, in test mode."""
+    from midrun.commands.chat import chat
+
+    _run(chat(_settings(config), agent, session, live_tools=live_tools))
+
+
+@app.command()
+def runs(
+    session: Annotated[str | None, typer.Option(metavar="KEY", help="Only this session's.")] = None,
+    mode: ModeName = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the last runs.")] = 50,
+    as_json: AsJson = False,
+    agent: AgentName = None,
+    config: Config = None,
+) -> None:
+    """Show the history of runs."""
+    from midrun.commands.history import show_runs
+
+    _run(show_runs(_settings(config), session, agent, mode, limit, as_json=as_json))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # A Telegram group's key begins with a minus.
+def forget(
+    session: Annotated[str, typer.Argument(help="The session's key, as `midrun runs` shows it.")],
+    mode: ModeName = None,
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Such as telegram or http.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Erase every session that has this key.")] = False,
+    agent: AgentName = None,
+    config: Config = None,
+) -> None:
+    """Erase a session, with its files and search entries."""
+    from midrun.commands.history import forget
+
+    _run(forget(_settings(config), session, agent, mode, channel, every=every))
+
+
+@app.command()
+def mcp(config: Config = None) -> None:
+    """Let an AI client build and test a bot, as an MCP server over stdio."""
+    from midrun.builder.server import serve_mcp
+
+    _run(serve_mcp(config or Path("midrun.toml")))
+
+
+@app.command()
+def copy_to_postgres(config: Config = None) -> None:
+    """Copy the SQLite store into the empty database at database_url."""
+    from midrun.commands.history import copy_to_postgres
+
+    _run(copy_to_postgres(_settings(config)))
 
 
 def _settings(path: Path | None, *, serving: bool = False) -> "Settings":
@@ -137,15 +215,11 @@ def _run(command: Coroutine[Any, Any, bool | None]) -> None:
             raise typer.Exit(1)
     except StoreError as error:
         raise UserError(str(error)) from None
-    except OSError as error:
-        if error.filename is None:
-            raise
-        raise UserError(f"{error.filename}: {error.strerror}") from None
 
 
 def main() -> None:
     try:
         app(prog_name="midrun")
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,11 +1,14 @@
 """Builds the pipeline that the settings describe."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from agent import delegate, handoff
 from agent.agents import Agent
@@ -48,11 +51,26 @@ UNREAD_PER_SENDER = 10_000
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
     """The live store."""
-    store = Store.in_folder(settings.data_dir)
-    try:
+    if url := revealed(settings.database_url):
+        require_postgres()
+        from memory.postgres.store import open_postgres
+
+        store = await open_postgres(url, settings.data_dir / "file-cache")
+    else:
+        store = Store.in_folder(settings.data_dir)
+    async with store:
         yield store
-    finally:
-        await store.db.close()
+
+
+@contextmanager
+def only_server(settings: Settings) -> Iterator[None]:
+    """A SQLite store has one server."""
+    try:
+        lock = FileLock(settings.data_dir / "serve.lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"another midrun serve is already running on {settings.data_dir}") from None
+    with lock:
+        yield
 
 
 @asynccontextmanager
@@ -99,6 +117,11 @@ async def open_pipeline(
         agents = {name: replace(builder.build(name), live_tools=live_tools) for name in settings.agents_in_order}
         routings = {name: _routing(agent) for name, agent in settings.agents.items()}
         yield Pipeline(store, routings, reader, normalizer, Runner(store.db, agents, notices), notices)
+
+
+def require_postgres() -> None:
+    if not (find_spec("psycopg") and find_spec("procrastinate")):
+        raise UserError("database_url needs the postgres extra: install midrun[postgres]")
 
 
 def sees(settings: Settings, agent: str) -> bool:

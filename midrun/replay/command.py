@@ -89,16 +89,13 @@ async def replay(
 
 @asynccontextmanager
 async def _player(settings: Settings, out: Path, options: PlayOptions) -> AsyncIterator[Player]:
-    store = Store.scratch(out / "files")
     ocr = not (options.no_agent or wiring.sees(settings, options.agent))
-    try:
-        async with (
-            wiring.open_pipeline(settings, store, live_tools=options.live_tools) as pipeline,
-            pipeline.working() as jobs,
-        ):
-            yield Player(pipeline, jobs, options.agent, ocr=ocr, own_history=options.own_history)
-    finally:
-        await store.db.close()
+    async with (
+        Store.scratch(out / "files") as store,
+        wiring.open_pipeline(settings, store, live_tools=options.live_tools) as pipeline,
+        pipeline.working() as jobs,
+    ):
+        yield Player(pipeline, jobs, options.agent, ocr=ocr, own_history=options.own_history)
 
 
 class _Batch:

@@ -11,39 +11,38 @@ from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
 import uvicorn
-from filelock import FileLock, Timeout
 
 from intake.tasks import keep_running, run_together
 from midrun import wiring
 from midrun.errors import UserError
 from midrun.server import channels
 from midrun.server.app import create_app
-from midrun.server.background import erase_expired, preload_speech, stop_on_signals, until_set
+from midrun.server.background import erase_expired, stop_on_signals, until_set
 from midrun.server.metrics import EventCounter
 from midrun.server.site import Site
+from midrun.server.worker import perform_jobs
 from midrun.settings import Settings, revealed
 from midrun.terminal import say
 
 TOKEN_FILE = "http-token"
 
 
-async def serve(settings: Settings, *, live_tools: bool) -> None:
+async def serve(settings: Settings, queues: list[str], *, live_tools: bool) -> None:
     stopping = stop_on_signals()
     logging.getLogger("midrun").addHandler(EventCounter())
     async with AsyncExitStack() as stack:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not settings.database_url:
-            stack.enter_context(_only_server(settings))
+            stack.enter_context(wiring.only_server(settings))
         listener = stack.enter_context(_listen(settings.http.host, settings.http.port))
         store = await stack.enter_async_context(wiring.open_store(settings))
         pipeline = await stack.enter_async_context(
             wiring.open_pipeline(settings, store, serving=True, live_tools=live_tools)
         )
         site = Site(settings, pipeline, _api_token(settings), channels.open_bots(settings, pipeline, stack), stopping)
-        await stack.enter_async_context(pipeline.working())
         background: list[Coroutine[Any, Any, None]] = [
+            perform_jobs(settings, pipeline, queues),
             *channels.work(site, stack),
-            preload_speech(settings, pipeline),
         ]
         if days := settings.retention_days:
             background.append(store.db.lead("retention", lambda: keep_running(lambda: erase_expired(store, days))))
@@ -76,16 +75,6 @@ async def _serve_http(site: Site, listener: socket.socket) -> None:
         site.db.signals.fire_all()
         server.should_exit = True
         await serving
-
-
-@contextmanager
-def _only_server(settings: Settings) -> Iterator[None]:
-    try:
-        lock = FileLock(settings.data_dir / "serve.lock").acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"another midrun serve is already running on {settings.data_dir}") from None
-    with lock:
-        yield
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,97 @@
+"""`midrun chat`: a terminal chat in which you can go on typing while the agent works."""
+
+import asyncio
+import io
+import shlex
+import sys
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.patch_stdout import patch_stdout
+
+from midrun.errors import UserError
+from midrun.settings import Settings
+from midrun.terminal import event_table, out, say
+from midrun.timeline import events
+from midrun.trial import Trial, open_trial
+
+HELP = "Type at any time. /file PATH [caption] attaches a file, /stop ends the run, /new starts afresh, /quit leaves."
+
+
+async def chat(settings: Settings, agent: str | None, session: str | None, *, live_tools: bool) -> None:
+    async with open_trial(settings, agent, "chat", session or uuid.uuid4().hex[:8], live_tools=live_tools) as trial:
+        say(HELP, "dim")
+        if not settings.model_of(trial.key.agent).is_named:
+            say("No model is named, so the built-in responder answers.", "dim")
+        shown = {event.key for event in events(await trial.conversation())}
+        watcher = asyncio.create_task(_watch(trial, shown), name="chat-output")
+        try:
+            async for line in _typed_lines() if sys.stdin.isatty() else _piped_lines():
+                if line.strip() == "/quit":
+                    break
+                try:
+                    await _send(trial, line.strip())
+                except UserError as error:
+                    say(str(error), "red")
+            if not sys.stdin.isatty():
+                await trial.idle()
+        finally:
+            watcher.cancel()
+        await _show_news(trial, shown)
+
+
+async def _typed_lines() -> AsyncIterator[str]:
+    prompt: PromptSession[str] = PromptSession("> ", erase_when_done=True)
+    with patch_stdout(raw=True), suppress(EOFError, KeyboardInterrupt):  # Output appears above the line being typed.
+        while True:
+            yield await prompt.prompt_async()
+
+
+async def _piped_lines() -> AsyncIterator[str]:
+    while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+        yield line.decode("utf-8-sig", errors="replace")
+
+
+async def _send(trial: Trial, line: str) -> None:
+    word, _, rest = line.partition(" ")
+    if line in ("/stop", "/new"):
+        await trial.send(command="stop" if line == "/stop" else "new")
+    elif word == "/file":
+        path, caption = _path_and_caption(rest.strip())
+        await trial.send(caption, path)
+    elif line == "/help":
+        say(HELP, "dim")
+    elif line:
+        await trial.send(line)
+
+
+def _path_and_caption(text: str) -> tuple[Path, str]:
+    """A path with spaces can stand alone, or be quoted as a terminal quotes a dropped file."""
+    rest = io.StringIO(text)
+    words = shlex.shlex(rest, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    with suppress(OSError):
+        if Path(text).expanduser().is_file():
+            return Path(text).expanduser(), ""
+    try:
+        return Path(next(words)).expanduser(), rest.read().strip()
+    except (ValueError, StopIteration):
+        raise UserError("Write: /file PATH [caption]") from None
+
+
+async def _watch(trial: Trial, shown: set[str]) -> None:
+    with trial.pipeline.store.db.signals.watch("session", trial.session_id) as changed:
+        while True:
+            await _show_news(trial, shown)
+            await changed.wait()
+            changed.clear()
+
+
+async def _show_news(trial: Trial, shown: set[str]) -> None:
+    news = [event for event in events(await trial.conversation()) if event.key not in shown]
+    shown.update(event.key for event in news)
+    if news:
+        out.print(event_table(("", event) for event in news))

@@ -1,0 +1,31 @@
+"""`midrun init`: a starter project."""
+
+from pathlib import Path
+
+from midrun.terminal import say
+
+STARTER = Path(__file__).parents[1] / "starter"
+FILES = {
+    "midrun.toml": "midrun.toml",
+    "tools.py": "tools.py.txt",
+    "knowledge/faq.md": "knowledge/faq.md",
+    "recordings/first.jsonl": "recordings/first.jsonl",
+    ".gitignore": "gitignore",
+}
+
+
+def init(folder: Path) -> None:
+    for name, source in FILES.items():
+        target = folder / name
+        try:
+            target.parent.mkdir(exist_ok=True)
+            with target.open("xb") as file:
+                file.write((STARTER / source).read_bytes())
+            say(f"Wrote {name}")
+        except FileExistsError:
+            say(f"Kept your {name}", "dim")
+    say("\nNext:")
+    say("  midrun replay recordings   plays a recorded burst")
+    say("  midrun chat                talks to the agent in this terminal")
+    say("  midrun serve               runs the console, the HTTP API and your Telegram bot")
+    say("  midrun doctor              checks the model, once you have named one in midrun.toml")

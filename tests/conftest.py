@@ -4,7 +4,9 @@ import pytest
 
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import TOKEN, FakeTelegram
+from tests.postgres import Postgres, programs
 from tests.processes import API_TOKEN, Served, write_config
+from tests.rig import Rig
 
 
 @pytest.fixture
@@ -21,8 +23,37 @@ async def telegram():
     assert fake.violations == []
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if programs() is None:
+        pytest.skip("PostgreSQL's server programs are not installed")
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-async def serve(tmp_path, model, telegram):
+def database_url(request):
+    """SQLite. Tests marked `both_databases` also get a new PostgreSQL database."""
+    on_postgres = getattr(request, "param", None) == "postgres"
+    return request.getfixturevalue("postgres").new_database() if on_postgres else None
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases") and "database_url" in metafunc.fixturenames:
+        metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
+async def rig(tmp_path, model, database_url):
+    rig = Rig(tmp_path, model, database_url)
+    yield rig
+    for use in rig.tools_used:
+        use.result.cancel()
+    await rig.stop()
+
+
+@pytest.fixture
+async def serve(tmp_path, model, telegram, database_url):
     """Starts `midrun serve` against the fakes. Each keyword adds to a table of the settings."""
     async with AsyncExitStack() as stack:
         servers = []
@@ -32,6 +63,7 @@ async def serve(tmp_path, model, telegram):
                 "model": {"name": "fake", "base_url": model.base_url, "retries": 0},
                 "telegram": {"token": TOKEN, "api_url": telegram.url, "allow": ["*"]},
                 "http": {"port": 0, "token": API_TOKEN},
+                "database_url": database_url,
             }
             for name, value in tables.items():
                 settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value

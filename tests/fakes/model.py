@@ -104,7 +104,7 @@ class FakeModel(Server):
         self.script = script
         self.calls = []
         self._taken = 0
-        self._check_spec = check_spec
+        self.check_spec = check_spec
 
     @property
     def base_url(self):
@@ -122,7 +122,7 @@ class FakeModel(Server):
         if schema is None or request.content_type != "application/json":
             return web.json_response({"error": {"message": "Unknown path or content type."}}, status=404)
         call = Call(await request.json(), request.headers)
-        if problem := _broken_rule(call) or (self._check_spec and _off_spec(schema, call.body)):
+        if problem := _broken_rule(call) or (self.check_spec and _off_spec(schema, call.body)):
             self.violations.append(problem)
             return web.json_response({"error": {"message": problem, "param": "messages"}}, status=400)
         self.calls.append(call)

@@ -34,17 +34,25 @@ def take_over(tx: Tx, session_id: int, operator: str) -> None:
         router.route(tx, session)
 
 
-def reply(tx: Tx, session_id: int, operator: str, text: str, file: Attachment | None = None) -> None:
-    """Send a person's reply. Replying takes the conversation over, and answers all that came before."""
+def reply(
+    tx: Tx, session_id: int, operator: str, text: str, file: Attachment | None = None, once: str | None = None
+) -> None:
+    """Send a person's reply. Replying takes the conversation over, and answers all that came before.
+
+    Of replies with the same `once`, only the first is sent.
+    """
+    item_id = f"team:{once or uuid.uuid4().hex}"
     with sessions.locked(tx, session_id) as session:
+        if inbox.by_item_id(tx, session.id, item_id):
+            return
         _hold(tx, session, operator)
         sessions.unflag(session)
         inbox.make_unread_passive(tx, session.id)
         newest = inbox.newest(tx, session.id)
         address = newest[0].item.address if newest else session.address
-        item = Item(uuid.uuid4().hex, address, text, file, Sender(name=operator), role="team")
+        item = Item(item_id, address, text, file, Sender(name=operator), role="team")
         router.place(tx, session, item)
-        outbox.add(tx, session, address, outbox.Body(text, "operator", operator, file, item.id))
+        outbox.add(tx, session, address, outbox.Body(text, "operator", operator, file, item_id=item.id))
         router.route(tx, session)
 
 
@@ -62,7 +70,8 @@ def _hold(tx: Tx, session: Session, operator: str) -> None:
     router.stop_run(tx, session, "taken_over")
     for unsent in outbox.not_begun(tx, session.id):
         run = runs.table.get(tx, unsent.run_id)
-        if run and outbox.move(tx, unsent, "queued", state="cancelled"):
+        is_retried = unsent.queued_at > unsent.created_at  # A person has asked for that one to go out.
+        if run and not is_retried and outbox.move(tx, unsent, "queued", state="cancelled"):
             for entry in runs.entries(tx, run):
                 if isinstance(entry.value, Answer):
                     history.hide(tx, entry.id)

@@ -44,6 +44,8 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_recent ON sessions (mode, active_at);
 CREATE INDEX sessions_flagged ON sessions (mode, flagged_at) WHERE flagged_at IS NOT NULL;
+CREATE INDEX sessions_title ON sessions (title, active_at);
+CREATE INDEX sessions_address ON sessions (address);
 CREATE INDEX sessions_busy ON sessions (run_id) WHERE run_id IS NOT NULL;
 
 CREATE TABLE inbox (

@@ -1,6 +1,7 @@
 """The store as people read it: lists of conversations and runs, and one conversation whole."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,12 @@ from memory.outbox import Reply
 from memory.runs import Run
 from memory.sessions import Session, UnknownSession
 from memory.values import Answer, Message, Mode, Step, ToolCall
+
+SEARCH_REACHES = (1000, 20_000)
+
+_IDS_AT_ONCE = 250
+# A title comes with the first message: chats that only ever got a notice have none.
+_HAS_MESSAGES = "title != ''"
 
 
 @dataclass(frozen=True)
@@ -104,30 +111,66 @@ def recent_runs(
     return [(session, _run_view(tx, run)) for run in found[::-1] if (session := sessions.table.get(tx, run.session_id))]
 
 
+def page_around(tx: Tx, session_id: int, message_id: int, limit: int) -> int | None:
+    """The `before` of the page that has this message in its middle. None if that is the last page."""
+    sql = "SELECT id FROM inbox WHERE session_id = ? AND id > ? AND state != 'applied' ORDER BY id LIMIT 1 OFFSET ?"
+    return next((int(row[0]) for row in tx.execute(sql, session_id, message_id, limit // 2)), None)
+
+
+def named(tx: Tx, name: str, agent: str, mode: Mode, channel: str | None) -> list[Session]:
+    """The conversations with that key or, since a template can make keys differ from names, that address."""
+    for column in ("key", "address"):
+        where = f"{column} = ? AND agent = ? AND mode = ? AND {_HAS_MESSAGES} ORDER BY id"
+        found = sessions.table.select(tx, where, name, agent, mode)
+        if found := [each for each in found if channel in (None, each.channel)]:
+            break
+    return found
+
+
 def listing(tx: Tx, mode: Mode, limit: int, skip: int = 0) -> list[Listed]:
     """Conversations that wait for a person, longest first, and then the others, newest first."""
-    end = skip + limit
-    found = sessions.table.select(tx, "mode = ? AND flagged_at IS NOT NULL ORDER BY flagged_at LIMIT ?", mode, end)
-    # A title comes with the first message: chats that only ever got a notice have none.
-    others = "mode = ? AND flagged_at IS NULL AND title != '' ORDER BY active_at DESC LIMIT ?"
-    found += sessions.table.select(tx, others, mode, end - len(found))
-    return [Listed(each, next(iter(inbox.newest(tx, each.id)), None)) for each in found[skip:]]
+    flagged = "mode = ? AND flagged_at IS NOT NULL ORDER BY flagged_at LIMIT ? OFFSET ?"
+    found = sessions.table.select(tx, flagged, mode, limit, skip)
+    skip = 0 if found or not skip else skip - count_flagged(tx, mode)
+    others = f"mode = ? AND flagged_at IS NULL AND {_HAS_MESSAGES} ORDER BY active_at DESC LIMIT ? OFFSET ?"
+    found += sessions.table.select(tx, others, mode, limit - len(found), max(skip, 0))
+    return [_with_newest(tx, each) for each in found]
 
 
-def count_flagged(tx: Tx) -> int:
-    return int(tx.execute("SELECT count(*) FROM sessions WHERE mode = 'live' AND flagged_at IS NOT NULL")[0][0])
+def _with_newest(tx: Tx, session: Session) -> Listed:
+    return Listed(session, next(iter(inbox.newest(tx, session.id)), None))
 
 
-def matching(tx: Tx, query: str, limit: int) -> list[Listed]:
-    """Conversations with that key or with a message that matches, by their newest match."""
-    found = {each.id: Listed(each, None) for each in sessions.with_key(tx, query.strip())}
-    for message_id in search.message_ids(tx, query, limit * 20):
-        [(session_id,)] = tx.execute("SELECT session_id FROM inbox WHERE id = ?", message_id)
-        if session_id not in found and (session := sessions.table.get(tx, session_id)):
-            found[session_id] = Listed(session, inbox.table.get(tx, message_id))
+def count_flagged(tx: Tx, mode: Mode = "live") -> int:
+    return int(tx.execute("SELECT count(*) FROM sessions WHERE mode = ? AND flagged_at IS NOT NULL", mode)[0][0])
+
+
+def matching(tx: Tx, query: str, limit: int, mode: Mode | None = None) -> list[Listed]:
+    """Conversations with that key or title, and then those with a message that matches, by their newest match."""
+    name = query.strip()
+    exact = sessions.table.select(tx, f"key = ? AND {_HAS_MESSAGES} ORDER BY id", name)
+    exact += sessions.table.select(tx, "title = ? ORDER BY active_at DESC LIMIT ?", name, limit) if name else []
+    found = {each.id: _with_newest(tx, each) for each in exact if mode in (None, each.mode)}
+    for message_id, session_id, its_mode in _matches(tx, query):
         if len(found) >= limit:
             break
-    return list(found.values())
+        if session_id not in found and mode in (None, its_mode) and (session := sessions.table.get(tx, session_id)):
+            found[session_id] = Listed(session, inbox.table.get(tx, message_id))
+    return list(found.values())[:limit]
+
+
+def _matches(tx: Tx, query: str) -> Iterator[tuple[int, int, Mode]]:
+    """Matching messages, newest first. The search reaches further only if a few conversations hold all the first."""
+    seen = 0
+    for reach in SEARCH_REACHES:
+        ids = search.message_ids(tx, query, reach)
+        for start in range(seen, len(ids), _IDS_AT_ONCE):
+            some = ids[start : start + _IDS_AT_ONCE]
+            sql = f"""SELECT inbox.id, session_id, mode FROM inbox JOIN sessions ON sessions.id = session_id
+                      WHERE inbox.id IN ({", ".join("?" * len(some))}) ORDER BY inbox.id DESC"""
+            yield from tx.execute(sql, *some)
+        if (seen := len(ids)) < reach:
+            return
 
 
 def backlog(tx: Tx) -> dict[str, int]:

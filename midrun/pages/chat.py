@@ -13,6 +13,8 @@ from memory.values import Content, Message
 from memory.views import Conversation, RunView
 from midrun.pages.lanes import Picture, picture
 
+NAME_BYTES = 150
+
 Tone = Literal["plain", "busy", "good", "warn", "bad"]
 
 # Controls and direction overrides, with which a name can pass for another: "gpj.exe" shown backwards.
@@ -94,6 +96,12 @@ class RunCard:
 
 def visible_name(name: str) -> str:
     return _INVISIBLE.sub("", name)
+
+
+def saved_name(name: str) -> str:
+    """A sender's name for a file, made fit for any file system."""
+    safe = re.sub(r'[/\\:*?"<>|]', "_", visible_name(name)).encode()[-NAME_BYTES:].decode(errors="ignore")
+    return safe.strip(". ") or "file"
 
 
 def shown_file(name: str, content: Content, links: Links) -> ShownFile:

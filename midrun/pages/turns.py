@@ -21,7 +21,8 @@ class Turn:
 
 def turns(played: Played, changes: list[Change], links: Links) -> list[Turn]:
     last_lines = {line.run_id: at for at, line in enumerate(played.lines) if line.role == "customer"}
-    found, by_run = [Turn()], {}
+    found = [Turn()]
+    by_run: dict[int | None, Turn] = {}
     for at, line in enumerate(played.lines):
         if line.role == "team":
             found[-1].team.append(_bubble(at, line, links))

@@ -2,13 +2,18 @@
 
 import logging
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
 from memory.database import StoreError
+from memory.sessions import UnknownSession
 from midrun.server import api, metrics, webhook
+from midrun.server.access import require_operator
+from midrun.server.console import inbox, live, playground, reference, sign_in, static
+from midrun.server.desk import files, routes
+from midrun.server.guard import Guard
 from midrun.server.site import Site
 from midrun.server.uploads import JSON_BYTES
 
@@ -18,12 +23,18 @@ log = logging.getLogger("midrun.http")
 def create_app(site: Site) -> FastAPI:
     app = FastAPI(title="midrun", version="1", docs_url=None, redoc_url=None, openapi_url=None)
     app.state.site = site
-    for router in (api.router, webhook.router, metrics.router):
-        app.include_router(router)
-    app.get("/healthz")(check_health)
+    app.include_router(api.router, tags=["Messages"])  # First, since routes are tried in order.
+    for part in (webhook, sign_in, static):  # These check for themselves who may call.
+        app.include_router(part.router)
+    for part in (routes, files, inbox, live, playground, reference):
+        app.include_router(part.router, dependencies=[Depends(require_operator)])
+    app.include_router(metrics.router, tags=["Monitoring"])
+    app.get("/healthz", tags=["Monitoring"])(check_health)
     app.add_middleware(
         RequestBodyLimitMiddleware, max_body_size=site.settings.http.max_upload_mb * 1_000_000 + JSON_BYTES
     )
+    app.add_middleware(Guard)
+    app.add_exception_handler(UnknownSession, _refuse_unknown)
     app.add_exception_handler(StoreError, _refuse_unstored)
     app.add_exception_handler(ClientDisconnect, _ignore)
     return app
@@ -32,6 +43,10 @@ def create_app(site: Site) -> FastAPI:
 async def check_health() -> dict[str, str]:
     """Answers while the server runs. It needs no token."""
     return {"status": "ok"}
+
+
+async def _refuse_unknown(request: Request, error: Exception) -> Response:
+    return JSONResponse({"detail": "There is no such conversation. It may have been erased."}, 404)
 
 
 async def _refuse_unstored(request: Request, error: Exception) -> Response:

@@ -13,11 +13,13 @@ from typing import Any
 import uvicorn
 
 from intake.tasks import keep_running, run_together
+from memory.database import StoreError
 from midrun import wiring
 from midrun.errors import UserError
 from midrun.server import channels
 from midrun.server.app import create_app
 from midrun.server.background import erase_expired, stop_on_signals, until_set
+from midrun.server.console.sign_in import LINK_MINUTES, one_time_link
 from midrun.server.metrics import EventCounter
 from midrun.server.site import Site
 from midrun.server.worker import perform_jobs
@@ -101,7 +103,14 @@ async def _announce(site: Site, listener: socket.socket) -> None:
     settings = site.settings
     host, port = listener.getsockname()[:2]
     host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    say(f"midrun is listening on http://{host}:{port}", "bold")
+    url = f"http://{host}:{port}"
+    try:
+        link = url + await one_time_link(site)
+        console = f"Console (the link signs in once, within {LINK_MINUTES} minutes): {link}"
+    except StoreError:  # With a full disk, the server still starts.
+        console = f"Console: {url}"
+    say(f"midrun is listening on {url}", "bold")
+    say(console)
     if not settings.http.token:
         say(f"The API token is in {settings.data_dir / TOKEN_FILE}")
     for name in settings.agents:

@@ -1,0 +1,1 @@
+"""The support console: its pages, sign-in and live updates."""

@@ -1,0 +1,84 @@
+"""Signing in, with a token or with the one-time link that `serve` prints."""
+
+import re
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from memory import operators
+from memory.operators import hashed
+from midrun.pages.render import render
+from midrun.server.access import COOKIE, SIGN_IN_PATH, caller, cookie_hash, require_operator
+from midrun.server.site import Site, site_of
+from midrun.server.uploads import read_json
+
+SIGN_IN_SECONDS = 14 * 86400
+LINK_MINUTES = 30
+
+# A path of this site. To a browser, "//host" and "/\host" are another.
+_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+
+Wanted = Annotated[str, Query(alias="next")]
+
+router = APIRouter(include_in_schema=False)
+
+
+async def one_time_link(site: Site) -> str:
+    """A path that signs one browser in as the API token's holder. Unlike the token, it may end up in a log."""
+    code = operators.new_secret()
+    await site.db.write(operators.sign_in, _code_hash(code), hashed(site.token), LINK_MINUTES * 60)
+    return f"{SIGN_IN_PATH}?code={code}"
+
+
+@router.get(SIGN_IN_PATH)
+async def show_sign_in(request: Request, code: str = "", wanted: Wanted = "/") -> Response:
+    site = site_of(request)
+    if code:
+        wanted = "/" if site.bots else "/playground"
+        if await site.db.write(operators.sign_out, _code_hash(code)) == hashed(site.token):
+            return await _admit(request, site.token, wanted)
+    if await caller(request):
+        return _go_to(wanted)
+    return _form(wanted, "That link has been used, or has expired." if code else "")
+
+
+@router.post(SIGN_IN_PATH)
+async def sign_in(request: Request, wanted: Wanted = "/") -> Response:
+    site = site_of(request)
+    # Not `request.form()`, which would let anybody upload a file.
+    token = dict(parse_qsl((await read_json(request)).decode(errors="replace"))).get("token", "").strip()
+    if await site.db.read(operators.holder, hashed(token), hashed(site.token)):
+        return await _admit(request, token, wanted)
+    return _form(wanted, "That token is not known. It may have been revoked.")
+
+
+@router.post("/sign-out", dependencies=[Depends(require_operator)])
+async def sign_out(request: Request) -> Response:
+    await site_of(request).db.write(operators.sign_out, cookie_hash(request.cookies.get(COOKIE, "")))
+    response = _go_to(SIGN_IN_PATH)
+    response.delete_cookie(COOKIE, httponly=True)
+    return response
+
+
+async def _admit(request: Request, token: str, wanted: str) -> Response:
+    cookie = operators.new_secret()
+    await site_of(request).db.write(operators.sign_in, cookie_hash(cookie), hashed(token), SIGN_IN_SECONDS)
+    # Behind a proxy that ends TLS, the browser's own word for where it is may be the only sign.
+    is_https = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    response = _go_to(wanted)
+    response.set_cookie(COOKIE, cookie, SIGN_IN_SECONDS, secure=is_https, httponly=True, samesite="lax")
+    return response
+
+
+def _go_to(path: str) -> Response:
+    return RedirectResponse(path if _OWN_PAGE.fullmatch(path) else "/", 303)
+
+
+def _form(wanted: str, problem: str) -> Response:
+    return HTMLResponse(render("sign_in.html", wanted=wanted, problem=problem), 401 if problem else 200)
+
+
+def _code_hash(code: str) -> str:
+    return hashed(f"code {code}")

@@ -119,6 +119,7 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_all ON outbox (session_id, id);
 CREATE INDEX outbox_unsent ON outbox (mailbox, number) WHERE state IN ('queued', 'sending');
+CREATE INDEX outbox_undelivered ON outbox (session_id) WHERE state IN ('failed', 'uncertain');
 CREATE TABLE mailboxes (mailbox TEXT PRIMARY KEY, last_number BIGINT NOT NULL);
 
 CREATE TABLE files (session_id BIGINT, name TEXT, PRIMARY KEY (session_id, name));

@@ -64,6 +64,8 @@ class Listed:
     session: Session
     message: Message | None
     """The newest message, or the one that a search found."""
+    undelivered: bool = False
+    """One of its replies failed, or may not have arrived."""
 
 
 def arguments_of(call: ToolCall) -> Any:
@@ -138,7 +140,12 @@ def listing(tx: Tx, mode: Mode, limit: int, skip: int = 0) -> list[Listed]:
 
 
 def _with_newest(tx: Tx, session: Session) -> Listed:
-    return Listed(session, next(iter(inbox.newest(tx, session.id)), None))
+    return _listed(tx, session, next(iter(inbox.newest(tx, session.id)), None))
+
+
+def _listed(tx: Tx, session: Session, message: Message | None) -> Listed:
+    sql = "SELECT 1 FROM outbox WHERE session_id = ? AND state IN ('failed', 'uncertain') LIMIT 1"
+    return Listed(session, message, bool(tx.execute(sql, session.id)))
 
 
 def count_flagged(tx: Tx, mode: Mode = "live") -> int:
@@ -155,7 +162,7 @@ def matching(tx: Tx, query: str, limit: int, mode: Mode | None = None) -> list[L
         if len(found) >= limit:
             break
         if session_id not in found and mode in (None, its_mode) and (session := sessions.table.get(tx, session_id)):
-            found[session_id] = Listed(session, inbox.table.get(tx, message_id))
+            found[session_id] = _listed(tx, session, inbox.table.get(tx, message_id))
     return list(found.values())[:limit]
 
 

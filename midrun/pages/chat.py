@@ -151,7 +151,8 @@ def thread(conversation: Conversation, links: Links) -> list[Bubble | RunCard]:
         if reply.body.kind != "operator":
             timed.append((reply.created_at, _of_reply(reply, runs.get(reply.run_id or 0))))
     for run_id, view in runs.items():
-        card = replace(run_card(view, read[run_id]), picture=picture(read[run_id], [view]))
+        coming = [] if view.run.ended_at else [each for each in read[None] if each.state != "read"]
+        card = replace(run_card(view, read[run_id]), picture=picture(read[run_id] + coming, [view]))
         timed.append((view.run.ended_at or math.inf, card))
     return [each for _, each in sorted(timed, key=lambda pair: pair[0])]
 

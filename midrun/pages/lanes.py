@@ -9,7 +9,7 @@ from memory.values import Message
 from memory.views import RunView
 from midrun.pages.render import duration
 
-LANES = ("Messages", "Reading", "Model", "Tools", "Answer")
+LANES = ("Messages", "Reading", "Model", "Tools", "Agent", "Answer")
 MOST_ROWS = 4
 SHORTEST_BAR = 0.7
 """In percent of the width, so that an instant call can still be seen and pointed at."""
@@ -105,7 +105,7 @@ def _of_run(view: RunView, now: float) -> Iterator[_Span]:
     yield from spans
     if run.ended_at is None:
         # A call is recorded only with its step, so the rest of a run in progress is one open stretch.
-        yield _Span("Model", "working", "working", max((span.end or 0 for span in spans), default=run.started_at), now)
+        yield _Span("Agent", "working", "working", max((span.end or 0 for span in spans), default=run.started_at), now)
     elif view.answer is not None:
         yield _Span("Answer", "answer", "answer", run.ended_at)
     else:

@@ -15,6 +15,7 @@ CHARS_BEFORE_MATCH = 30
 @dataclass(frozen=True)
 class Row:
     session: Session
+    undelivered: bool
     preview: list[str]
     """Plain stretches and words that a search matched, in turns."""
     found: int | None = None
@@ -24,14 +25,15 @@ class Row:
 def row(listed: Listed, query: str) -> Row:
     session, message = listed.session, listed.message
     if message is None:
-        return Row(session, [])
+        return Row(session, listed.undelivered, [])
     text = f"{message.words} {message.item.file.name if message.item.file else ''}"
     if (pattern := _pattern(query)) and (match := pattern.search(text)):
         start = max(match.start() - CHARS_BEFORE_MATCH, 0)
         start = start and (text.find(" ", start, match.start()) + 1 or match.start())
-        return Row(session, pattern.split("…" * bool(start) + text[start : start + PREVIEW_CHARS]), message.id)
+        excerpt = "…" * bool(start) + text[start : start + PREVIEW_CHARS]
+        return Row(session, listed.undelivered, pattern.split(excerpt), message.id)
     author = f"{message.item.sender.name or 'Team'}: " if message.item.role == "team" else ""
-    return Row(session, [author + in_brief(message)[:PREVIEW_CHARS]])
+    return Row(session, listed.undelivered, [author + in_brief(message)[:PREVIEW_CHARS]])
 
 
 def _pattern(query: str) -> re.Pattern[str] | None:

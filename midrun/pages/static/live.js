@@ -92,7 +92,7 @@ const live = (() => {
   function timeText(moment, style) {
     const minutes = Math.max(Math.floor((Date.now() - moment) / 60000), 0);
     const span = minutes < 60 ? `${minutes} min` : minutes < 2880 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 1440)} days`;
-    if (style === "for") return minutes ? `for ${span}` : "now";
+    if (style === "for") return minutes ? `for ${span}` : "";
     const day = moment.toLocaleDateString([], { month: "short", day: "numeric" });
     if (style === "ago") return minutes < 1 ? "now" : minutes < 1440 ? span : day;
     const clock = moment.toLocaleTimeString([], { timeStyle: "short" });

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from midrun.pages.render import render
 from midrun.server.access import Operator
 
-_TOKENS = "The API token. An operator's token is enough for the desk and for files."
+_TOKENS = "The API token opens every route, and an operator's token those of the desk and the files."
 
 router = APIRouter(include_in_schema=False)
 

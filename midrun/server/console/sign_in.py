@@ -59,6 +59,7 @@ async def sign_out(request: Request) -> Response:
     await site_of(request).db.write(operators.sign_out, cookie_hash(request.cookies.get(COOKIE, "")))
     response = _go_to(SIGN_IN_PATH)
     response.delete_cookie(COOKIE, httponly=True)
+    response.headers["Clear-Site-Data"] = '"storage"'  # Unsent drafts.
     return response
 
 

@@ -25,7 +25,8 @@ def session_record(session: Session) -> dict[str, Any]:
 
 
 def listed_record(listed: Listed) -> dict[str, Any]:
-    return session_record(listed.session) | {"message": listed.message and _message_record(listed.message)}
+    message = listed.message and _message_record(listed.message)
+    return session_record(listed.session) | {"message": message, "undelivered": listed.undelivered}
 
 
 def conversation_record(conversation: Conversation) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+from tests.pages.browser import browser_flags, page
+
+__all__ = ["browser_flags", "page"]

@@ -1,0 +1,248 @@
+"""The console in Chromium, against the real process."""
+
+import re
+import wave
+import zipfile
+
+import pytest
+from playwright.async_api import expect
+
+from media.speech.audio import RATE, decode
+from midrun.commands import operators
+from tests.console.helpers import act, add_operator, conversation, is_idle, listed, settings_of, sign_in
+from tests.fakes.model import echo
+from tests.fakes.telegram import group, mention
+from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded, seconds_played
+from tests.processes import API_TOKEN, MEDIA
+
+DROP = """([name, bytes]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+}"""
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def write(page, text):
+    await page.locator("textarea").fill(text)
+    await page.keyboard.press("Enter")
+
+
+async def test_signing_in_and_out_and_being_revoked(serve, page, capsys):
+    server = await serve()
+    await page.goto(f"{server.url}/docs")
+    await page.get_by_label("Token").fill("wrong")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("alert")).to_contain_text("not known")
+    await page.get_by_label("Token").fill(API_TOKEN)
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("heading", name="/v1/sessions/{session}/take-over")).to_be_visible()
+    paths = (await server.http.get("/openapi.json")).json()["paths"]
+    await expect(page.locator("section")).to_have_count(sum(map(len, paths.values())))
+    assert await page.evaluate("document.cookie") == ""
+    await button(page, "Sign out").click()
+    await expect(page.get_by_label("Token")).to_be_visible()
+
+    await sign_in(page, server, token=await add_operator(server, capsys))
+    await expect(page.locator(".rail bdi")).to_have_text("Operator")
+    await operators.revoke(settings_of(server), "Operator")
+    await server.send("Hello")
+    await expect(page.get_by_label("Token")).to_be_visible()
+
+
+async def test_a_playground_burst_of_text_voice_and_image_gets_one_answer(serve, page, model):
+    server = await serve(telegram=None)
+    await page.goto((await server.printed(r"Console.*: (\S+)"))[1])
+    await write(page, "Where is my order 1042?")
+    first = await model.next_call()
+    await expect(page.get_by_text("The agent is working")).to_be_visible()
+    await page.locator("input[type=file]").set_input_files(MEDIA / "correction.ogg")
+    await expect(page.get_by_text("Being transcribed")).to_be_visible()
+    await page.evaluate(DROP, ["order.png", list((MEDIA / "order-1042.png").read_bytes())])
+    await expect(page.locator(".customer .fate")).to_have_text(["Started a run"] + ["Handed to the running agent"] * 2)
+    await first.cancelled.wait()
+    call = await model.until(lambda: next((each for each in model.calls if each.images), None))
+    assert "1057" in call.text
+
+    await assert_loaded(page.locator(".pictures img"))
+    player = await page.locator("audio").element_handle()
+    assert await seconds_played(player) == pytest.approx(4.7, abs=0.5)
+    call.answer("Order 1057 is being packed.")
+    await expect(page.locator(".agent .bubble")).to_have_text(["Order 1057 is being packed."])
+    await expect(page.locator(".agent .fate")).to_have_text("Delivered")
+    await expect(page.locator(".run summary")).to_have_text([re.compile(r"2 taken mid-run\s+15 tokens")])
+    assert await player.evaluate("player => player.isConnected && player.played.length"), "an update reset the player"
+    assert (await listed(server), len(await listed(server, mode="test"))) == ([], 1)
+    await assert_fits_a_phone(page)
+
+
+@pytest.fixture
+def microphone(tmp_path):
+    path = tmp_path / "microphone.wav"
+    with wave.open(str(path), "wb") as sound:
+        sound.setparams((1, 2, RATE, 0, "NONE", ""))
+        sound.writeframes(b"".join(decode(MEDIA / "returns.ogg")))
+    return path
+
+
+class TestMicrophone:
+    @pytest.fixture
+    def browser_flags(self, microphone):
+        return [f"--use-file-for-fake-audio-capture={microphone}"]
+
+    async def test_a_recording_is_transcribed_and_the_built_in_responder_says_what_it_is(self, serve, page):
+        await sign_in(page, await serve(model=None), "/playground")
+        await expect(page.get_by_text("The built-in responder answers")).to_be_visible()
+        record = button(page, "Record a voice note")
+        await record.click()
+        await expect(record).to_have_text(re.compile(r"00:(0[3-9]|[1-5]\d)"))
+        await record.click()
+        await expect(page.locator(".transcript")).to_contain_text("return")
+        await expect(page.locator(".agent .byline")).to_contain_text("Built-in responder")
+
+
+async def test_the_inbox_is_live_and_a_spoken_word_finds_a_conversation(serve, page, model):
+    model.script = lambda call: call.fail(500) if call.last == "Help" else call.answer("Noted.")
+    server = await serve()
+    await sign_in(page, server)
+    await server.send("Help", session="waiting")
+    await server.send(file=MEDIA / "delivery-ru.ogg", session="spoken")
+    await server.replies(session="spoken")
+    await act(server, "take-over", "spoken")
+    for number in range(80):
+        await server.send(f"More {number}", session="spoken")
+    await server.send("Hello", session="typed")
+    titles = page.locator(".row .title")
+    await expect(titles).to_have_text(["waiting", "spoken", "typed"])
+    await expect(page).to_have_title(re.compile(r"\(2\) Inbox"))
+
+    await page.keyboard.press("/")
+    await page.keyboard.type("доставки")
+    await expect(titles).to_have_text(["spoken"])
+    await expect(page.locator(".row mark")).to_have_text("доставка")
+    await page.keyboard.press("Escape")
+    await page.keyboard.press("j")
+    await expect(page.locator(".found .transcript")).to_be_in_viewport()
+    await page.get_by_role("link", name="Latest messages").click()
+    await expect(page.get_by_role("log").get_by_text("More 79")).to_be_in_viewport()
+    await page.get_by_role("link", name="Earlier messages").click()
+    await expect(page.locator(".message.customer")).to_have_count(31)
+
+
+async def test_taking_over_in_mid_run_replying_and_handing_back(serve, page, telegram, model):
+    server = await serve()
+    telegram.write(text="My teapot is cracked")
+    call = await model.next_call()
+    await sign_in(page, server)
+    await page.locator(".row").click()
+    await button(page, "Take over").click()
+    await expect(page.get_by_text("You have this conversation")).to_be_visible()
+    call.answer("A draft that must not escape")
+    await expect(page.get_by_text("Run stopped by takeover")).to_be_visible()
+
+    await page.keyboard.press("r")
+    await expect(page.locator("textarea")).to_be_focused()
+    await page.locator("input[type=file]").set_input_files(MEDIA / "order-1042.png")
+    await write(page, "We will send a *new* one.")
+    assert await telegram.replies(2) == ["We will send a *new* one.", None]
+    assert telegram.sent[1]["document"] == {"name": "order-1042.png", "data": (MEDIA / "order-1042.png").read_bytes()}
+    await expect(page.locator(".message.team .fate")).to_have_text("Delivered")
+
+    await page.locator("textarea").fill("An unsent draft")
+    telegram.write(text="When will it come?")
+    await expect(page.locator(".customer .fate").last).to_have_text("Waiting for a person")
+    await page.reload()
+    await expect(page.locator("textarea")).to_have_value("An unsent draft")
+    assert len(model.calls) == 1
+    await button(page, "Hand back").click()
+    call = await model.next_call()
+    assert "We will send a *new* one." in call.text and call.last == "User1: When will it come?"
+    call.answer("On Friday.")
+    await expect(page.locator(".agent .bubble")).to_have_text(["On Friday."])
+    assert await telegram.replies(3) == ["We will send a *new* one.", None, "On Friday."]
+
+
+async def test_retrying_downloading_and_erasing_on_a_phone(serve, page, telegram, model):
+    model.script = echo
+    server = await serve(http={"max_upload_mb": 1})
+    telegram.blocked.add(1)
+    telegram.write(text="Hello")
+    await sign_in(page, server)
+    await assert_fits_a_phone(page)
+    await page.locator(".row", has_text="Not delivered").click()
+    await expect(page.locator(".agent .fate")).to_contain_text("blocked by the user")
+    telegram.blocked.clear()
+    await button(page, "Retry").click()
+    assert await telegram.replies(1) == ["You said: User1: Hello"]
+    await expect(page.locator(".agent .fate")).to_have_text("Delivered")
+
+    large = {"name": "large.bin", "mimeType": "application/octet-stream", "buffer": bytes(1_200_000)}
+    await page.locator("input[type=file]").set_input_files(large)
+    await write(page, "With a large file")
+    await expect(page.get_by_role("alert")).to_contain_text("too large")
+    await expect(page.locator("textarea")).to_have_value("With a large file")
+
+    async with page.expect_download() as started:
+        await page.get_by_label("Download as a recording").click()
+    assert b"Hello" in zipfile.ZipFile(await (await started.value).path()).read("conversation.jsonl")
+    await button(page, "Erase").click()
+    await page.get_by_role("dialog").get_by_role("button", name="Erase").click()
+    await expect(page.get_by_text("No conversations yet")).to_be_visible()
+    assert await listed(server) == []
+
+
+async def test_markup_in_every_field_that_a_customer_controls_stays_text(serve, page, telegram, model):
+    def repeat_it(call):
+        if call.messages[-1]["role"] == "tool":
+            call.answer(f"{MARKUP} ![x](/healthz) [go](javascript:alert(3)) [go](/sign-in)")
+        else:
+            call.call_tools(("hand_to_person", {"summary": MARKUP}), ("unknown", MARKUP))
+
+    model.script = repeat_it
+    server = await serve()
+    await sign_in(page, server)
+    await server.send(MARKUP, session=MARKUP, id=MARKUP, language=MARKUP, reply_to=MARKUP, **{"from": MARKUP})
+    await expect(page.locator(".row .title")).to_have_text([MARKUP])
+
+    author = {"from": {"id": 1, "is_bot": False, "first_name": MARKUP}, "chat": group(-5, title=MARKUP)}
+    first = telegram.write(**mention(MARKUP), **author)
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": MARKUP}
+    uploads = {
+        f"{MARKUP}\r\nSet-Cookie: a=b\u202e.html": f"<html><body>{MARKUP}",
+        "drawing.svg": '<svg xmlns="http://www.w3.org/2000/svg" onload="alert(4)"/>',
+        MARKUP: "\0\1\2",
+    }
+    for name, content in uploads.items():
+        document = telegram.file(content.encode(), file_name=name, mime_type="text/html")
+        about = {"forward_origin": origin, "reply_to_message": first}
+        telegram.write(document=document, **mention(MARKUP, "caption"), **author, **about)
+    await conversation(server, lambda found: len(found["messages"]) == 4 and is_idle(found), "-5")
+
+    injected = page.locator(".injected, body script, .prose :is(a, img)")
+    await page.get_by_role("searchbox").fill(MARKUP)
+    await expect(page.locator(".tabs")).to_contain_text("Found")
+    await expect(page.locator(".row .title")).to_have_text([MARKUP] * 2)
+    await expect(injected).to_have_count(0)
+    for number in (1, 2):
+        await page.locator(f'.row[data-key="{number}"]').click()
+        await page.wait_for_url(re.compile(f"/conversations/{number}"))
+        for place in ("h1", ".banner", ".customer .byline", ".customer .text", ".agent .prose", ".run dl"):
+            await expect(page.locator(place).first).to_contain_text("<script>alert(2)</script>{{7*7}}")
+        await expect(page.get_by_role("searchbox")).to_have_value(MARKUP)
+        await expect(injected).to_have_count(0)
+    for place in ("blockquote", ".byline:has-text('Forwarded from')", ".file", ".extract"):
+        await expect(page.locator(place).first).to_contain_text(MARKUP)
+    await assert_fits_a_phone(page)
+
+    links = await page.locator(".file a").evaluate_all("links => links.map(link => link.href)")
+    assert len(links) == len(uploads)
+    for link in links:
+        async with page.expect_download() as started:
+            await page.evaluate("link => { location = link }", link)
+        assert not set("/<\n\u202e") & set((await started.value).suggested_filename)
+        headers = (await server.http.get(link)).headers
+        assert headers["content-type"] == "application/octet-stream" and "set-cookie" not in headers
+        assert "sandbox" in headers["content-security-policy"]

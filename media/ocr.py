@@ -4,7 +4,6 @@ RapidOCR finds the lines and reads them. Its bundled model has no Cyrillic, so l
 go to Tesseract, where that is installed.
 """
 
-import os
 import re
 import threading
 import unicodedata
@@ -31,9 +30,6 @@ _RUSSIAN_WORD = re.compile("[а-яё]{3}", re.IGNORECASE)
 _RUSSIAN_LETTERS = re.compile("[а-яё]{2}", re.IGNORECASE)
 _CODE = re.compile(r"\b(?=\w*\d)[0-9A-ZАВЕКМНОРСТХ]+\b")
 _LATIN_TWINS = str.maketrans("АВЕКМНОРСТХ", "ABEKMHOPCTX")
-
-# ONNX Runtime reports its use to Microsoft unless this is set before it starts.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _loading = threading.Lock()
 

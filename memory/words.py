@@ -23,4 +23,8 @@ def stems(text: str) -> list[str]:
 @lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
     # A stemmer must not be shared between threads, and making one is cheap.
-    return str(Stemmer("russian" if is_cyrillic(word) else "english", 0).stemWord(word.replace("ё", "е")))
+    if not is_cyrillic(word):
+        return str(Stemmer("english", 0).stemWord(word))
+    # One pass leaves a verb apart from its noun: «заказать» gives «заказа», and «заказы» «заказ».
+    russian = Stemmer("russian", 0)
+    return str(russian.stemWord(russian.stemWord(word.replace("ё", "е"))))

@@ -41,6 +41,7 @@ class Rig:
         self.tools_used = []
         self.on_tool = self.tools.put_nowait
         self.fetches = []
+        self.names_model = True
         self._folder = folder
         self._database_url = database_url
         self._ids = itertools.count(1)
@@ -49,8 +50,9 @@ class Rig:
         Rig.current = self
 
     async def start(self, model=None, top=None, live_tools=False, **agent):
+        named = {"name": "fake", "base_url": self.model.base_url, "retries": 0} if self.names_model else {}
         settings = {
-            "model": {"name": "fake", "base_url": self.model.base_url, "retries": 0} | (model or {}),
+            "model": named | (model or {}),
             "agents": {"default": {"tools": [str(GATED_TOOLS)], **agent}},
         } | ({"database_url": self._database_url} if self._database_url else {})
         for name, value in (top or {}).items():

@@ -49,14 +49,18 @@ class ChatModel:
                 messages.append({"role": "user", "content": _user_content(turn)})
                 continue
             message = {"role": "assistant", "content": turn.text} | ({"reasoning_content": ""} if reasons else {})
-            calls = {"tool_calls": [_wire_call(call) for call in turn.calls]} if turn.calls else {}
+            calls = {"tool_calls": [_wire_call(call) | self._own(call) for call in turn.calls]} if turn.calls else {}
             messages.append(message | self._own(turn) | calls)
             messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in turn.calls]
         return messages
 
-    def _own(self, turn: AssistantTurn) -> dict[str, Any]:
+    def _own(self, holder: AssistantTurn | ToolCall) -> dict[str, Any]:
         """Vendor fields are kept by model, since another provider would refuse them."""
-        return dict(turn.vendor.get(f"chat:{self.name}", {}))
+        return dict(holder.vendor.get(f"chat:{self.name}", {}))
+
+    def _vendor(self, fields: dict[str, Any], standard: set[str]) -> dict[str, Any]:
+        own = {name: value for name, value in fields.items() if name not in standard and value is not None}
+        return {f"chat:{self.name}": own} if own else {}
 
     def _parse(self, body: dict[str, Any]) -> Response:
         spent = body.get("usage") or {}
@@ -69,9 +73,9 @@ class ChatModel:
         calls: list[ToolCall] = []
         for call in asked:
             function = call.get("function") or {}
-            extra = _beyond(_STANDARD_IN_CALLS, call)
+            extra = self._vendor(call, _STANDARD_IN_CALLS)
             calls.append(tool_call(call.get("id"), function.get("name"), function.get("arguments"), calls, extra))
-        vendor = {f"chat:{self.name}": own} if (own := _beyond(_STANDARD, message)) else {}
+        vendor = self._vendor(message, _STANDARD)
         text = _text(message.get("content")) or message.get("refusal") or ""
         return Response(text, calls, vendor, usage, cut_off=choice.get("finish_reason") == "length")
 
@@ -89,14 +93,10 @@ def _user_content(turn: UserTurn) -> str | list[dict[str, Any]]:
 
 def _wire_call(call: ToolCall) -> dict[str, Any]:
     function = {"name": wire_name(call), "arguments": wire_arguments(call)}
-    return {"id": call.id, "type": "function", "function": function, **call.vendor}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content if part.get("type") == "text")
     return str(content or "")
-
-
-def _beyond(standard: set[str], fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name not in standard and value is not None}

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import re
 import uuid
@@ -78,16 +79,13 @@ class Endpoint:
         import openai
 
         key = self.options.api_key or "none"
+        # The SDK fills headers in from OPENAI_* variables, which were not meant for this server.
+        ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+        headers: dict[str, Any] = dict.fromkeys([*ambient, "OpenAI-Organization", "OpenAI-Project"], openai.omit)
         return openai.AsyncOpenAI(
             base_url=self.options.base_url,
-            # Given in full, since the SDK would otherwise fill them in from OPENAI_* variables.
             api_key=key,
-            default_headers={
-                "Authorization": f"Bearer {key}",
-                "Content-Type": "application/json",
-                "OpenAI-Organization": openai.omit,  # type: ignore[dict-item]
-                "OpenAI-Project": openai.omit,  # type: ignore[dict-item]
-            },
+            default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
             timeout=httpx2.Timeout(self.options.timeout, connect=10),
             max_retries=0,  # The SDK would also retry the 500 by which llama.cpp refuses images.
         )

@@ -18,7 +18,7 @@ def _adapter(cls: type) -> TypeAdapter[Any]:
 
 def dump(value: object) -> str:
     cls: type = type(value)
-    return _adapter(cls).dump_json(value, exclude_defaults=True).decode()
+    return _adapter(cls).dump_json(value, exclude_defaults=True, warnings="error").decode()
 
 
 def load(cls: type[T], text: str) -> T:

@@ -44,10 +44,10 @@ class Finished:
     err: str
 
 
-async def start(folder, *arguments, **env):
+async def start(folder, *arguments, command=COMMAND, **env):
     pipe = asyncio.subprocess.PIPE
     return await asyncio.create_subprocess_exec(
-        *COMMAND, *map(str, arguments), cwd=folder, env=environment(**env), stdin=pipe, stdout=pipe, stderr=pipe
+        *command, *map(str, arguments), cwd=folder, env=environment(**env), stdin=pipe, stdout=pipe, stderr=pipe
     )
 
 

@@ -14,7 +14,7 @@ SEND_SECONDS = 15
 
 # Updates are fetched raw: parsed as a batch, one unreadable update would hide all the others.
 warnings.filterwarnings("ignore", message=r"Please use 'Bot\.\w+' instead")
-warnings.filterwarnings("ignore", message=r".*attribute `retry_after` will be of type")  # We take either type.
+warnings.filterwarnings("ignore", message=r".*attribute `\w+` will be of type")  # We take either type of duration.
 
 
 class SetupError(Exception):

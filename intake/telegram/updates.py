@@ -12,6 +12,7 @@ from telegram import Message, MessageEntity, User
 from agent.notices import language_for
 from intake.keys import Origin
 from intake.telegram.bot import address_of
+from memory.table import dump, load
 from memory.values import Attachment, Command, Item, Kind, Sender
 
 CHANNEL = "telegram"
@@ -106,7 +107,7 @@ def _incoming(raw: dict[str, Any], body: dict[str, Any], me: User) -> Incoming:
     old, new = message.migrate_from_chat_id, message.migrate_to_chat_id
     return Incoming(
         Origin(CHANNEL, str(chat.id), sender, str(topic or ""), is_group),
-        replace(item, addressed=addressed),
+        load(Item, dump(replace(item, addressed=addressed))),  # The library checks no types, and the store must.
         (str(old or chat.id), str(new or chat.id)) if old or new else None,
         is_anonymous_admin=is_group and message.sender_chat == chat,
     )
@@ -117,7 +118,7 @@ def _sender(message: Message, typed: str) -> Sender:
         chat = message.sender_chat or message.chat
         return Sender(str(chat.id), chat.effective_name or "")
     user = message.from_user
-    return Sender(str(user.id), user.full_name, language_for(typed, user.language_code))
+    return Sender(str(user.id), user.full_name or "", language_for(typed, user.language_code))
 
 
 def _with_links(message: Message) -> str:

@@ -1,5 +1,6 @@
 """Prometheus metrics. They are counted from the log's events, so each thing that happens is reported once."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -19,6 +20,7 @@ _tokens = Counter("midrun_tokens", "Tokens that runs have spent.", ["agent", "di
 _replies = Counter("midrun_sends", "Attempts to push a reply to its channel.", ["outcome"])
 _errors = Counter("midrun_errors", "Errors in the log.")
 _backlog = Gauge("midrun_backlog", "What is waiting now, in the whole store.", ["kind"])
+_tasks = Gauge("midrun_tasks", "Tasks on this process's event loop.")
 
 router = APIRouter(dependencies=[Depends(require_api_token)])
 
@@ -46,4 +48,5 @@ async def get_metrics(request: Request) -> Response:
     """Metrics in Prometheus's text format."""
     for kind, count in (await site_of(request).db.read(views.backlog)).items():
         _backlog.labels(kind).set(count)
+    _tasks.set(len(asyncio.all_tasks()))
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,125 @@
+"""Updates in and markup out, without a server."""
+
+import random
+
+import pytest
+from telegram import User
+
+from intake.keys import BadKey, KeyTemplate, Origin
+from intake.telegram.markup import to_messages
+from intake.telegram.updates import read_update
+from memory.table import dump, load
+from memory.values import Item, Sender
+from tests.fakes.telegram import ME, group, mention, units
+
+FILE = {"file_id": "f", "file_unique_id": "u"}
+SIZED = {**FILE, "width": 9, "height": 9, "duration": 1}
+PLACE = {"latitude": 1.5, "longitude": 2.5}
+MESSAGE = {"message_id": 5, "date": 9, "chat": {"id": 1, "type": "private"}, "from": {**ME, "id": 1, "is_bot": False}}
+
+KINDS = [
+    ({"voice": SIZED, "caption": "Listen"}, "Listen", "voice"),
+    ({"audio": SIZED}, "", "voice"),
+    ({"video_note": {**SIZED, "length": 9}}, "[A video; only its sound is passed on]", "voice"),
+    ({"document": FILE}, "", "file"),
+    ({"animation": SIZED, "document": FILE}, "[An animation]", None),
+    (
+        {"sticker": {**SIZED, "type": "regular", "is_animated": True, "is_video": False, "emoji": "🫖"}},
+        "[A sticker 🫖]",
+        None,
+    ),
+    ({"location": PLACE}, "[A location: 1.5, 2.5]", None),
+    (
+        {"location": PLACE, "venue": {"location": PLACE, "title": "Shop", "address": "Main St"}},
+        "[A location: Shop, Main St, 1.5, 2.5]",
+        None,
+    ),
+    ({"contact": {"first_name": "Courier", "phone_number": "+100"}}, "[A contact: Courier, +100]", None),
+    ({"dice": {"emoji": "🎲", "value": 4}}, "[A throw of 🎲: 4]", None),
+    ({"hologram": {}}, "[A message of another kind: hologram]", None),
+    (
+        {"text": "here", "entities": [{"type": "text_link", "offset": 0, "length": 4, "url": "https://a.example"}]},
+        "here\n[Link: https://a.example]",
+        None,
+    ),
+]
+
+
+def read(kind="message", **fields):
+    return read_update({"update_id": 7, kind: MESSAGE | fields}, User.de_json(ME))
+
+
+@pytest.mark.parametrize(("fields", "text", "file"), KINDS)
+def test_every_kind_of_message_says_something(fields, text, file):
+    item = read(**fields).item
+    assert (item.text, item.file and item.file.kind, item.addressed, item.id) == (text, file, True, "700100:7")
+
+
+def test_the_largest_photo_is_chosen_by_area():
+    sizes = [{**SIZED, "file_id": str(side), "width": side} for side in (90, 1280, 320)]
+    assert read(photo=sizes).item.file.source == "1280"
+
+
+def test_a_selected_excerpt_is_the_quote():
+    replied = MESSAGE | {"message_id": 4, "text": "A long text"}
+    assert read(text="This", reply_to_message=replied, quote={"text": "long", "position": 2}).item.quote == "long"
+
+
+def test_only_our_own_commands_and_mentions_count():
+    assert read(text="/STOP now").item.command == "stop"
+    assert read(text="/stop@other_bot", chat=group()).item.command is None
+    assert (
+        read(text="/stop", forward_origin={"type": "hidden_user", "date": 1, "sender_user_name": "x"}).item.command
+        is None
+    )
+    assert read(chat=group(), photo=[SIZED], **mention("look", "caption")).item.addressed
+    assert not read(chat=group(), text="Hello all").item.addressed
+    assert not read(pinned_message=MESSAGE).item.addressed
+
+
+def test_a_reply_thread_is_no_topic_and_a_live_location_only_amends():
+    assert read(text="x", chat=group(), message_thread_id=3).origin.topic == ""
+    assert read("edited_message", location=PLACE | {"live_period": 60}, edit_date=10).item.amends_only
+
+
+def test_mutated_updates_give_an_item_or_nothing():
+    draw, junk = random.Random(1), [None, 0, -1, 1e400, "", "\ud800", [], [[]], {}, {"id": None}, True, 10**30]
+    for _ in range(1500):
+        fields = dict(draw.choice(KINDS)[0])
+        for name in draw.sample([*MESSAGE, *fields, "text", "quote", "media_group_id", "reply_to_message"], 2):
+            holder = (MESSAGE | fields).get(name)
+            inner = isinstance(holder, dict) and holder and draw.random() < 0.5
+            fields[name] = holder | {draw.choice([*holder]): draw.choice(junk)} if inner else draw.choice(junk)
+        if incoming := read(**fields):
+            assert load(Item, dump(incoming.item)) == incoming.item
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<div>\nkept\n</div>", "from $5-$10", "2*3*4 = 24", "a || b || c", "[1]: a source", "snake_case_name", "<!-- -->"],
+)
+def test_what_only_looks_like_markup_stays(text):
+    assert to_messages(text, markdown=True) == [(text, [])]
+
+
+def test_random_markdown_keeps_its_words_and_fits():
+    draw, marks = random.Random(2), ["**", "`", "\n\n", "\n- ", "<b>", "🫖" * 700, "\n```\n", "_", "\n> ", "$", " "]
+    for _ in range(60):
+        words = [f"w{number}w" for number in range(80)]
+        parts = to_messages("".join(f"{draw.choice(marks)} {word} " for word in words), markdown=True)
+        assert all(word in "".join(text for text, _ in parts) for word in words)
+        for text, entities in parts:
+            assert units(text) <= 4096
+            assert all(each["offset"] + each["length"] <= units(text) for each in entities)
+
+
+def test_a_groups_key_always_begins_with_its_chat():
+    by_sender = KeyTemplate("{{ sender.id }}")
+    assert by_sender.render(Origin("telegram", "1", Sender("1"))) == "1"
+    assert by_sender.render(Origin("telegram", "-5", Sender("1"), is_group=True)) == "-5:1"
+
+
+@pytest.mark.parametrize("template", ["user-{{ sender.id }}", "{{ chat.topic }}", "{{ chat.__class__.__mro__ }}", "{{"])
+def test_a_key_that_would_be_shared_or_unsafe_is_an_error(template):
+    with pytest.raises(BadKey):
+        KeyTemplate(template).render(Origin("http", "chat", Sender()))

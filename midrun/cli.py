@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from midrun.errors import UserError
+from midrun.errors import UserError, report
 
 if TYPE_CHECKING:
     from midrun.settings import Settings
@@ -201,25 +201,13 @@ def _settings(path: Path | None, *, serving: bool = False) -> "Settings":
 
 
 def _run(command: Coroutine[Any, Any, bool | None]) -> None:
-    """A command that returns False has already said what went wrong."""
-    import asyncio
+    from midrun.running import run
 
-    from memory.database import StoreError
-
-    if sys.platform == "win32":
-        run = asyncio.run
-    else:
-        from uvloop import run
-    try:
-        if run(command) is False:
-            raise typer.Exit(1)
-    except StoreError as error:
-        raise UserError(str(error)) from None
+    raise typer.Exit(run(command))
 
 
 def main() -> None:
     try:
         app(prog_name="midrun")
     except (UserError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(report(error))

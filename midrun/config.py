@@ -64,7 +64,7 @@ def _from_environment() -> dict[str, Any]:
     try:
         return EnvSettingsSource(_Environment)()
     except SettingsError as error:
-        raise UserError(f'{PREFIX}* variables: {error}; write a list as JSON, such as ["a", "b"]') from None
+        raise UserError(f"{PREFIX}* variables: {error}; a table must be JSON") from None
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

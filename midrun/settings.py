@@ -1,5 +1,6 @@
 """Every setting, with its default. `docs/reference.md` explains them."""
 
+import json
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from string import Formatter
@@ -20,6 +21,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_settings import NoDecode
 
 from agent.notices import DEFAULTS
 from intake.keys import KeyTemplate
@@ -46,6 +48,9 @@ def _header_safe(secret: SecretStr) -> SecretStr:
 
 
 def _listed(value: object) -> object:
+    """One value does for a list. A variable gives several as JSON."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return json.loads(value)
     return [value] if isinstance(value, str | int) else value
 
 
@@ -53,7 +58,7 @@ LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
 Url = Annotated[str, AfterValidator(_web_address)]
 Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(_listed), NoDecode]
 
 
 class Section(BaseModel):
@@ -97,7 +102,7 @@ class SpeechSettings(Section):
 class TelegramSettings(Section):
     token: Secret | None = None
     api_url: Url = "https://api.telegram.org"
-    allow: Annotated[list[Annotated[str, Field(pattern=r"^(\*|-?\d+)$")]], BeforeValidator(_listed)] = []
+    allow: Annotated[list[Annotated[str, Field(pattern=r"^(\*|-?\d+)$")]], BeforeValidator(_listed), NoDecode] = []
     public_url: Url | None = None
     webhook_secret: Secret | None = None
     alert_chat: int | None = None
@@ -134,7 +139,7 @@ class McpSettings(Section):
 class AgentSettings(Section):
     instructions: str = "You are a helpful assistant. Answer briefly, in the sender's language."
     description: str = ""
-    tools: Annotated[list[LocalPath], BeforeValidator(_listed)] = []
+    tools: Annotated[list[LocalPath], BeforeValidator(_listed), NoDecode] = []
     knowledge: LocalPath | None = None
     accept_while_running: bool = True
     max_messages_per_run: NonNegativeInt = 20

@@ -60,8 +60,7 @@ async def replay(
         unreadable = [str(error) for error in found.errors]
         if unreadable and not found.chats:
             raise UserError("\n".join(unreadable))
-        for remark in found.remarks:
-            say(remark)
+        printing.print_remarks(found.remarks)
         if not options.no_agent and not settings.model_of(options.agent).is_named:
             say(
                 "No model is named, so the built-in responder answers, without a language model or tools.",

@@ -11,6 +11,13 @@ from midrun.timeline import events
 LISTED = 20
 
 
+def print_remarks(remarks: list[str]) -> None:
+    for remark in remarks[:LISTED]:
+        say(remark)
+    if len(remarks) > LISTED:
+        say(f"There are {len(remarks) - LISTED:,} more such remarks. --team NAME settles who the team is.")
+
+
 def print_conversation(played: Played) -> None:
     out.print()
     if played.conversation is None:

@@ -21,7 +21,8 @@ ReplyState = Literal["queued", "sending", "sent", "uncertain", "failed", "cancel
 @dataclass(frozen=True)
 class Body:
     text: str
-    kind: Literal["answer", "notice", "operator"] = "answer"
+    kind: Literal["answer", "notice", "operator", "alert"] = "answer"
+    """An alert is about its session, and goes to the team's chat."""
     author: str = ""
     file: Attachment | None = None
     answers: str | None = None

@@ -92,6 +92,7 @@ def conversation(tx: Tx, session_id: int, limit: int = 2**31, before: int | None
     replies = outbox.table.select(
         tx, "session_id = ? AND created_at >= ? AND created_at < ? ORDER BY id", session_id, *period
     )
+    replies = [reply for reply in replies if reply.body.kind != "alert"]
     return Conversation(session, messages, [_run_view(tx, run) for run in found], replies, has_earlier)
 
 
@@ -144,8 +145,8 @@ def _with_newest(tx: Tx, session: Session) -> Listed:
 
 
 def _listed(tx: Tx, session: Session, message: Message | None) -> Listed:
-    sql = "SELECT 1 FROM outbox WHERE session_id = ? AND state IN ('failed', 'uncertain') LIMIT 1"
-    return Listed(session, message, bool(tx.execute(sql, session.id)))
+    undelivered = outbox.table.select(tx, "session_id = ? AND state IN ('failed', 'uncertain')", session.id)
+    return Listed(session, message, any(reply.body.kind != "alert" for reply in undelivered))
 
 
 def count_flagged(tx: Tx, mode: Mode = "live") -> int:

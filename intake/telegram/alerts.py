@@ -3,14 +3,13 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 
-from agent import router
 from agent.notices import Notices
 from intake.telegram.updates import CHANNEL
-from memory import sessions
+from memory import outbox, sessions
 from memory.database import Database, Tx
 from memory.sessions import Session
-from memory.values import SessionKey
 
 REASON_CHARS = 1000
 
@@ -22,7 +21,7 @@ class Alerts:
         """`agent` is the one whose bot sends the alerts, and `about` those whose sessions they cover."""
         self._db = db
         self._notices = notices
-        self._key = SessionKey(agent, "live", CHANNEL, f"alerts:{chat}")
+        self._agent = agent
         self._chat = chat
         self._remind_after = remind_after
         self._about = about
@@ -59,4 +58,6 @@ class Alerts:
             text = self._notices.get(
                 name, None, title=title, minutes=minutes, reason=(session.flag or "")[:REASON_CHARS]
             )
-            router.tell(tx, self._key, str(self._chat), text)
+            # It quotes the session, so it is kept with it, and erased with it.
+            by_our_bot = replace(session, agent=self._agent, channel=CHANNEL)
+            outbox.add(tx, by_our_bot, str(self._chat), outbox.Body(text, "alert"))

@@ -3,9 +3,12 @@
 import asyncio
 import signal
 
+import pytest
+
 from tests.console.helpers import act, conversation, is_idle, listed
 from tests.fakes.model import echo
 from tests.processes import MEDIA
+from tests.serve.helpers import stored
 
 TEAM_CHAT = 900
 
@@ -82,6 +85,7 @@ async def test_a_held_conversation_is_read_and_stored_and_the_agent_answers_only
     assert await server.replies(2) == ["You have 30 days.", "It is free."]
 
 
+@pytest.mark.both_databases
 async def test_a_reply_not_yet_begun_stays_unsent_and_is_made_again_after_handing_back(serve, telegram, model):
     go_on = asyncio.Event()
     telegram.after["sendMessage"] = lambda _: go_on.wait()
@@ -156,7 +160,7 @@ async def test_the_team_chat_is_told_and_reminded_until_a_person_replies(serve, 
     await telegram.until(lambda: any("waits for Admin" in text for text in telegram.texts(TEAM_CHAT)))
 
 
-async def test_an_alert_is_not_repeated_after_a_restart(serve, telegram, model):
+async def test_an_alert_is_not_repeated_after_a_restart_and_is_erased_with_its_conversation(serve, telegram, model):
     model.script = lambda call: call.fail(500)
     server = await serve(telegram={"alert_chat": TEAM_CHAT})
     await server.send("Hello", session="first")
@@ -165,3 +169,8 @@ async def test_an_alert_is_not_repeated_after_a_restart(serve, telegram, model):
     await server.start()
     await server.send("Hello", session="second")
     assert [text.split()[0] for text in await telegram.replies(2, TEAM_CHAT)] == ["first", "second"]
+
+    assert [reply["kind"] for reply in (await conversation(server, session="first"))["replies"]] == ["notice"]
+    await server.http.delete("/v1/sessions/first")
+    kept = "".join(body for (body,) in stored(server.folder, "SELECT body FROM outbox"))
+    assert "second is waiting" in kept and "first is waiting" not in kept

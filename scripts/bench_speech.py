@@ -74,7 +74,12 @@ def race(methods: dict[str, Method], notes: Sequence[Clip], label: str) -> dict[
 
 def run_command(notes: Sequence[Clip], model: str, folder: Path) -> tuple[list[str], float]:
     """The texts from one `midrun normalize` with nothing remembered, and its seconds from start to exit."""
-    command = [Path(sys.executable).with_name("midrun"), "normalize", *(note.path for note in notes), "--json"]
+    command: list[str | Path] = [
+        Path(sys.executable).with_name("midrun"),
+        "normalize",
+        *(note.path for note in notes),
+        "--json",
+    ]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MIDRUN_")}
     environment |= {"MIDRUN_SPEECH__MODEL": model, "MIDRUN_SPEECH__DEVICE": "cpu"}
     with TemporaryDirectory(dir=folder) as fresh:

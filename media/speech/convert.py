@@ -33,9 +33,9 @@ def write_ctranslate2(checkpoint: Path, tokenizer_file: Path, target: Path) -> N
     spec.decoder.projection.weight = weights["decoder.embed_tokens.weight"]
 
     tokenizer = Tokenizer.from_file(str(tokenizer_file))
-    first_timestamp = tokenizer.token_to_id("<|notimestamps|>") + 1
-    tokens = [tokenizer.id_to_token(index) for index in range(first_timestamp)]
-    tokens += [f"<|{step * 0.02:.2f}|>" for step in range(config["vocab_size"] - first_timestamp)]
+    vocabulary = tokenizer.get_vocab()
+    tokens = sorted(vocabulary, key=vocabulary.__getitem__)[: vocabulary["<|notimestamps|>"] + 1]
+    tokens += [f"<|{step * 0.02:.2f}|>" for step in range(config["vocab_size"] - len(tokens))]
     spec.register_vocabulary(tokens)
     spec.config.suppress_ids = config.get("suppress_tokens") or []
     spec.config.suppress_ids_begin = [

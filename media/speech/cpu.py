@@ -15,14 +15,14 @@ from media.speech.network import Floats, Network
 from media.speech.pieces import Voice
 from media.speech.reading import Reading, likeliest_language
 from media.speech.search import Decoding, Grammar, log_softmax
-from media.speech.window import POSITIONS, fit_window, spectrogram
+from media.speech.window import fit_window, spectrogram
 from media.speech.workers import usable_cores
 
 MAX_PARALLEL = 16  # each long piece at work holds a few hundred megabytes
 ENGLISH_ONLY_VOCABULARY = 51864
 MAX_TOKENS = 448  # the decoder's positions, prompt included
 MAX_HINT_TOKENS = 100
-TOKENS_A_SECOND = 20  # above fast speech in the scripts that Whisper spells byte by byte
+TOKENS_A_SECOND = 30  # above fast speech in the scripts that Whisper spells byte by byte
 
 
 class CpuWhisper:
@@ -35,7 +35,7 @@ class CpuWhisper:
         self._grammar = Grammar(tokenizer)
         multilingual = self._network.vocabulary_size > ENGLISH_ONLY_VOCABULARY
         tokens = range(tokenizer.sot + 1, tokenizer.translate) if multilingual else ()
-        self._language_tokens = {vocabulary.id_to_token(token).strip("<|>"): token for token in tokens}
+        self._language_tokens = {str(vocabulary.id_to_token(token)).strip("<|>"): token for token in tokens}
         self.languages: list[str] = list(self._language_tokens) or ["en"]
         self._language = options.language if multilingual else "en"
         hints = tokenizer.encode(f" {', '.join(options.vocabulary)}.")[:MAX_HINT_TOKENS]
@@ -48,7 +48,7 @@ class CpuWhisper:
             window = fit_window(features)
             reading = self._decode(Decoding(self._network, window, stop), likely, limit)
             # The sampled padding is close enough, unless the call is close too.
-            if reading.unsure and voice.clear and len(window["positions"]) < POSITIONS:
+            if reading.unsure and voice.clear:
                 window = fit_window(features, whole=True)
                 reading = self._decode(Decoding(self._network, window, stop), likely, limit)
             return reading
@@ -61,7 +61,8 @@ class CpuWhisper:
         best = decoding.search(prompt, self._grammar, min(limit, MAX_TOKENS - len(prompt)))
         text = self._tokenizer.decode(best.tokens).strip()
         no_speech = float(opening[self._tokenizer.no_speech])
-        return Reading(text, language, chance, best.score, len(best.tokens), no_speech, best.finished)
+        ending = self._grammar.ending(best.tokens)
+        return Reading(text, language, chance, best.score, len(best.tokens), no_speech, best.finished, *ending)
 
     def _choose_language(self, opening: Floats, likely: Sequence[str]) -> tuple[str, float]:
         if self._language:

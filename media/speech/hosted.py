@@ -89,7 +89,7 @@ def _worth_sending(voice: Voice) -> bool:
 
     A lone word is often too short for the detector to become sure, and gets the benefit of the doubt.
     """
-    return voice.clear or (voice.peak_chance >= 0.8 and voice.seconds < 3)
+    return voice.clear or (float(voice.chances.max()) >= 0.8 and voice.seconds < 3)
 
 
 def _as_wav(voice: Voice) -> bytes:

@@ -20,10 +20,13 @@ from media.speech.workers import Workers
 log = logging.getLogger(__name__)
 
 SHORTEST_TO_HALVE = 12  # seconds
+SHORTEST_PHRASE = 0.2  # seconds; resuming any earlier would hear the same sound for ever
+UNHEARD_VOICE = 0.3  # seconds
+TIMESTAMP_ERROR = 1.0  # a last timestamp is often rounded down to a whole second
 
 
 class LocalEngine:
-    piece_seconds = 28  # Whisper's window, less room for the padding that tells it to stop
+    piece_seconds = 18  # in longer pieces Whisper skips more words, and each second costs more
 
     def __init__(self, options: SpeechOptions) -> None:
         if options.device not in ("auto", "cpu", "cuda"):
@@ -45,7 +48,13 @@ class LocalEngine:
         # Out of tokens: a loop, or fast speech in a script that takes many tokens a word.
         if not reading.finished and voice.clear and voice.seconds > SHORTEST_TO_HALVE:
             return join([await self.hear(half, likely, note_seconds) for half in voice.halves()])
-        return judge(reading, voice)
+        heard = judge(reading, voice)
+        # Whisper sometimes stops after a phrase although the voice goes on.
+        if reading.finished and reading.stopped_at and reading.stopped_at >= SHORTEST_PHRASE:
+            beyond = voice.after(reading.stopped_at + (0 if reading.promised_more else TIMESTAMP_ERROR))
+            if beyond.sure_seconds >= UNHEARD_VOICE:
+                return join([heard, await self.hear(voice.after(reading.stopped_at), [reading.language], note_seconds)])
+        return heard
 
     async def close(self) -> None:
         await self._workers.close()

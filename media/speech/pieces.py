@@ -25,14 +25,17 @@ TRACE_OF_VOICE = 0.15
 POSSIBLE_VOICE = 0.35
 CLEAR_VOICE = 0.9
 CLEAR_SECONDS = 0.09  # the vowel of a quick "no"
-MARGIN = RATE  # kept around the voice: the detector is late on soft first and last sounds
+MARGIN = RATE // FRAME  # frames kept around the voice: the detector is late on soft first and last sounds
 
 
 @dataclass(frozen=True)
 class Voice:
     sound: AudioSegment
-    peak_chance: float  # that it is a voice, at the likeliest moment
-    sure_seconds: float  # for which the detector had no doubt
+    chances: NDArray[np.float32]  # that it is a voice, for each frame
+
+    @property
+    def sure_seconds(self) -> float:
+        return int((self.chances >= CLEAR_VOICE).sum()) * FRAME / RATE
 
     @property
     def clear(self) -> bool:
@@ -46,6 +49,13 @@ class Voice:
     @property
     def samples(self) -> NDArray[np.float32]:
         return _samples(self.sound)
+
+    def after(self, seconds: float) -> "Voice":
+        return self.part(min(int(seconds * RATE / FRAME), len(self.chances)), len(self.chances))
+
+    def part(self, first_frame: int, end_frame: int) -> "Voice":
+        sound = self.sound.get_sample_slice(first_frame * FRAME, end_frame * FRAME)
+        return Voice(sound, self.chances[first_frame:end_frame])
 
     def halves(self) -> list["Voice"]:
         parts = _split_at_pause(self.sound, len(self.sound) * 2 // 3)
@@ -90,9 +100,8 @@ def _find_voice(sound: AudioSegment) -> Voice | None:
     chances = get_vad_model()(np.pad(samples, (0, FRAME - len(samples) % FRAME))).ravel()
     if chances.max() < POSSIBLE_VOICE:
         return None
-    voiced = np.flatnonzero(chances >= TRACE_OF_VOICE) * FRAME
-    trimmed = sound.get_sample_slice(max(0, int(voiced[0]) - MARGIN), int(voiced[-1]) + FRAME + MARGIN)
-    return Voice(trimmed, float(chances.max()), int((chances >= CLEAR_VOICE).sum()) * FRAME / RATE)
+    voiced = np.flatnonzero(chances >= TRACE_OF_VOICE)
+    return Voice(sound, chances).part(max(0, int(voiced[0]) - MARGIN), int(voiced[-1]) + 1 + MARGIN)
 
 
 def _sound(pcm: bytes) -> AudioSegment:
@@ -100,4 +109,4 @@ def _sound(pcm: bytes) -> AudioSegment:
 
 
 def _samples(sound: AudioSegment) -> NDArray[np.float32]:
-    return np.frombuffer(sound.raw_data, np.int16) / np.float32(32768)
+    return np.divide(np.frombuffer(sound.raw_data, np.int16), 32768, dtype=np.float32)

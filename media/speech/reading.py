@@ -26,6 +26,8 @@ class Reading:
     tokens: int
     no_speech_chance: float
     finished: bool = True
+    stopped_at: float | None = None  # seconds into the sound, if the text ends with a timestamp
+    promised_more: bool = False  # that timestamp opened another phrase
 
     @property
     def looped(self) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from media.speech.network import Floats, Network
 
+TIME_STEP = 0.02  # seconds between timestamp tokens
 BEAM = 5
 MARGIN = 3.5  # a hypothesis this far behind the best, in log probability, is dropped
 
@@ -38,6 +39,12 @@ class Grammar:
         self.end: int = tokenizer.eot
         self.time_zero: int = tokenizer.timestamp_begin
         self._banned = np.array([*tokenizer.non_speech_tokens, *range(self.end + 1, self.time_zero)])
+
+    def ending(self, tokens: Sequence[int]) -> tuple[float | None, bool]:
+        """The seconds of the timestamp that ends `tokens`, if one does, and whether it opens a phrase."""
+        if tokens[-1] < self.time_zero:
+            return None, False
+        return (tokens[-1] - self.time_zero) * TIME_STEP, tokens[-2] >= self.time_zero
 
     def restrict(self, logits: Floats, tokens: Sequence[int]) -> None:
         """Rules out, in place, what cannot follow `tokens`. The prompt opened the first phrase."""

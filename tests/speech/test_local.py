@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import CancelledError
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -104,6 +105,25 @@ async def test_a_piece_that_runs_out_of_tokens_is_heard_in_halves(transcriber_wi
     text = (await transcriber_with(model="tiny").transcribe(clip.path)).text.lower()
     assert "in all our blood" in text
     assert "too much" in text
+
+
+@pytest.mark.parametrize(("early", "promised_more"), [(4, False), (1.2, True), (0.8, False)])
+async def test_text_that_stops_early_is_resumed_but_a_rounded_timestamp_is_not(
+    transcriber_with, note, monkeypatch, early, promised_more
+):
+    read, heard = cpu.CpuWhisper.read, []
+
+    def stop_early(whisper, voice, *arguments):
+        heard.append(voice.seconds)
+        reading = read(whisper, voice, *arguments)
+        if len(heard) > 1:
+            return reading
+        return replace(reading, text="First.", stopped_at=voice.seconds - early, promised_more=promised_more)
+
+    monkeypatch.setattr(cpu.CpuWhisper, "read", stop_early)
+    text = (await transcriber_with(model="tiny").transcribe(note)).text
+    assert text.startswith("First.")
+    assert ("been" in text) == (len(heard) == 2) == (early > 1)
 
 
 def test_a_loop_is_cut_short_and_marked(note):

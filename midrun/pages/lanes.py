@@ -11,10 +11,11 @@ from midrun.pages.render import duration
 
 LANES = ("Messages", "Reading", "Model", "Tools", "Agent", "Answer")
 MOST_ROWS = 4
-SHORTEST_BAR = 0.7
+SHORTEST_BAR = 1.2
 """In percent of the width, so that an instant call can still be seen and pointed at."""
 
 _MODEL_LABELS = {"used": "model", "cancelled": "cancelled", "discarded": "draft discarded", "failed": "failed"}
+_LEGEND = {"joined": "joined the run", "cancelled": "cancelled", "discarded": "draft discarded", "failed": "failed"}
 _TOOL_STYLES = {"failed": "failed", "unknown": "failed"}
 
 
@@ -47,6 +48,12 @@ class Lane:
 class Picture:
     lanes: list[Lane]
     seconds: float
+
+    @property
+    def legend(self) -> dict[str, str]:
+        """For the marks that their lane does not explain."""
+        styles = {mark.style for lane in self.lanes for mark in lane.marks}
+        return {style: label for style, label in _LEGEND.items() if style in styles}
 
 
 def picture(messages: Sequence[Message], runs: Sequence[RunView]) -> Picture | None:

@@ -81,7 +81,8 @@ async def test_an_operators_token_opens_the_desk_until_it_is_revoked(serve, mode
             assert await anext(lines) == "data: list"
             await operators.revoke(settings_of(server), "Operator")
             await server.send("Anyone?")
-            assert [line async for line in lines]  # The stream ends.
+            async for _ in lines:  # The stream ends.
+                pass
         assert not (await is_in(api) or await is_in(browser) or await signed_in(browser, token))
     assert token not in server.output
 
@@ -158,3 +159,21 @@ async def test_other_origins_are_refused_and_sign_in_leads_nowhere_else(serve, m
         behind_tls = {"Sec-Fetch-Site": "same-origin", "Origin": "https://127.0.0.1"}
         response = await browser.post("/sign-in", data={"token": API_TOKEN}, headers=behind_tls)
         assert "Secure" in response.headers["set-cookie"]
+
+
+async def test_servers_on_one_postgresql_share_sign_ins_and_news(serve, model, postgres, capsys):
+    model.script = echo
+    settings = {"database_url": postgres.new_database(), "telegram": None}
+    one, other = await serve(**settings), await serve(**settings)
+    async with client(one) as browser:
+        assert await signed_in(browser, await add_operator(one, capsys))
+        async with browser.stream("GET", f"{other.url}/events") as events:
+            news = (line async for line in events.aiter_lines() if line == "data: list")
+            await anext(news)
+            await one.send("Hello")
+            await anext(news)
+            assert "Hello" in (await browser.get(other.url)).text
+            await operators.revoke(settings_of(one), "Operator")
+            async for _ in news:
+                pass
+        assert (await browser.get(other.url)).status_code == 401

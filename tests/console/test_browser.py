@@ -1,5 +1,6 @@
 """The console in Chromium, against the real process."""
 
+import asyncio
 import re
 import wave
 import zipfile
@@ -60,7 +61,6 @@ async def test_a_playground_burst_of_text_voice_and_image_gets_one_answer(serve,
     first = await model.next_call()
     await expect(page.get_by_text("The agent is working")).to_be_visible()
     await page.locator("input[type=file]").set_input_files(MEDIA / "correction.ogg")
-    await expect(page.get_by_text("Being transcribed")).to_be_visible()
     await page.evaluate(DROP, ["order.png", list((MEDIA / "order-1042.png").read_bytes())])
     await expect(page.locator(".customer .fate")).to_have_text(["Started a run"] + ["Handed to the running agent"] * 2)
     await first.cancelled.wait()
@@ -130,6 +130,34 @@ async def test_the_inbox_is_live_and_a_spoken_word_finds_a_conversation(serve, p
     await expect(page.get_by_role("log").get_by_text("More 79")).to_be_in_viewport()
     await page.get_by_role("link", name="Earlier messages").click()
     await expect(page.locator(".message.customer")).to_have_count(31)
+
+
+async def test_each_message_shows_its_fate_and_the_run_its_discarded_draft(serve, page, telegram, model):
+    download = asyncio.Event()
+    telegram.before["download"] = lambda _: download.wait()
+    server = await serve()
+    telegram.write(text="Hello")
+    (await model.next_call()).call_tools(("hand_to_person", {"summary": "Says hello."}))
+    call = await model.next_call()
+    await sign_in(page, server, "/conversations/1")
+    await page.locator(".run summary").click()
+    telegram.write(voice=telegram.file(b"OggS, and then no sound at all", duration=1))
+    await expect(page.locator(".customer .fate")).to_have_text(["Started a run", "Being transcribed"])
+    model.script = lambda call: call.answer("I could not hear that.")
+    async with server.http.stream("GET", "/events?conversation=1") as events:
+        changes = (line async for line in events.aiter_lines() if line == "data: thread")
+        await anext(changes)
+        call.answer("A stale draft")
+        await anext(changes)  # The run has tried to finish.
+    download.set()
+    await expect(page.locator(".agent .bubble")).to_have_text(["I could not hear that."])
+    await expect(page.locator(".customer .failure")).to_contain_text("Failed:")
+    await expect(page.locator(".run summary")).to_contain_text(
+        "1 tool call 1 taken mid-run 1 draft discarded 45 tokens"
+    )
+    await expect(page.locator(".timeline svg.discarded")).to_be_visible()  # The run has stayed open.
+    await expect(page.locator(".run dl")).to_contain_text('hand_to_person(summary="Says hello.")')
+    await expect(page.get_by_text("A stale draft")).to_have_count(0)
 
 
 async def test_taking_over_in_mid_run_replying_and_handing_back(serve, page, telegram, model):

@@ -13,9 +13,10 @@ from tests.processes import MEDIA, midrun, read_lines
 
 
 def stored_files(server):
-    return [path for path in (server.folder / ".midrun/files").rglob("*") if path.is_file()]
+    return [path for path in server.folder.glob(".midrun/file*/**/*") if path.is_file()]
 
 
+@pytest.mark.both_databases
 async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, serve, model):
     model.script = echo
     server = await serve()
@@ -36,6 +37,7 @@ async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, ser
         assert await listed(server, q=query) == []
 
 
+@pytest.mark.both_databases
 async def test_lists_and_conversations_come_in_pages(serve, model):
     model.script = lambda call: call.fail(500) if call.last == "fail" else echo(call)
     server = await serve()
@@ -79,6 +81,7 @@ async def test_a_conversation_goes_by_its_sessions_name_and_bad_requests_are_exp
         assert (response.status_code, why in response.json()["detail"]) == (status, True), response.text
 
 
+@pytest.mark.both_databases
 async def test_a_voice_note_plays_as_mp3_in_ranges_and_nothing_outlives_erasing(serve, model):
     model.script = echo
     server = await serve()
@@ -90,6 +93,7 @@ async def test_a_voice_note_plays_as_mp3_in_ranges_and_nothing_outlives_erasing(
     with av.open(io.BytesIO(whole.content)) as sound:
         assert (sound.format.name, sound.duration / av.time_base) == ("mp3", pytest.approx(4.7, abs=0.3))
 
+    assert len(stored_files(server)) == 2
     await server.send(file=MEDIA / "correction.ogg", session="same-note")
     await conversation(server, is_idle, "same-note")
     assert (await server.http.delete("/v1/sessions/chat")).status_code == 204

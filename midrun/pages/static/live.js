@@ -111,9 +111,9 @@ const live = (() => {
     Object.assign(document.getElementById("problem"), { textContent: text, hidden: !text });
   }
 
-  document.addEventListener("click", async ({ target }) => {
+  document.addEventListener("click", async ({ target, detail: clicks }) => {
     const url = target.closest("[data-post]")?.dataset.post;
-    if (!url) return;
+    if (!url || clicks > 1) return; // By a double click's second half, "Take over" has become "Hand back".
     complain("");
     await call(url, { method: "POST" }).catch((error) => complain(error.message));
     refresh("thread");

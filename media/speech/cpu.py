@@ -18,6 +18,8 @@ from media.speech.search import Decoding, Grammar, log_softmax
 from media.speech.window import fit_window, spectrogram
 from media.speech.workers import usable_cores
 
+# How much of the window can be left out depends on the model. Others get all of it.
+MEASURED_WITH_SAMPLED_PADDING = {"small", "openai/whisper-small"}
 MAX_PARALLEL = 16  # each long piece at work holds a few hundred megabytes
 ENGLISH_ONLY_VOCABULARY = 51864
 MAX_TOKENS = 448  # the decoder's positions, prompt included
@@ -28,6 +30,7 @@ TOKENS_A_SECOND = 30  # above fast speech in the scripts that Whisper spells byt
 class CpuWhisper:
     def __init__(self, model: Path, options: SpeechOptions) -> None:
         self.parallel = min(usable_cores(), MAX_PARALLEL)
+        self._samples_padding = options.model in MEASURED_WITH_SAMPLED_PADDING
         self._network = Network(onnx_graphs(model), usable_cores())
         self._extractor = FeatureExtractor(feature_size=self._network.bands)
         vocabulary = tokenizers.Tokenizer.from_file(str(model / "tokenizer.json"))
@@ -45,10 +48,10 @@ class CpuWhisper:
         with self._network.one_piece():
             features = spectrogram(voice.samples, self._extractor)
             limit = int(16 + TOKENS_A_SECOND * voice.seconds)
-            window = fit_window(features)
+            window = fit_window(features, whole=not self._samples_padding)
             reading = self._decode(Decoding(self._network, window, stop), likely, limit)
             # The sampled padding is close enough, unless the call is close too.
-            if reading.unsure and voice.clear:
+            if self._samples_padding and reading.unsure and voice.clear:
                 window = fit_window(features, whole=True)
                 reading = self._decode(Decoding(self._network, window, stop), likely, limit)
             return reading

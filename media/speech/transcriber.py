@@ -24,11 +24,8 @@ class LazyTranscriber:
 
     async def close(self) -> None:
         loading, self._loading = self._loading, None
-        if loading is None:
-            return
-        if not loading.done():
-            await asyncio.wait([loading])
-        if not _failed(loading):
+        # A load in progress is not waited for: it may be a download of many minutes.
+        if loading and not loading.cancel() and not _failed(loading):
             await loading.result().close()
 
     async def _reader(self) -> "NoteReader":

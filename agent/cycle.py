@@ -100,6 +100,10 @@ class Cycle:
                 _settle(call, "unknown", lease.OUTCOME_UNKNOWN)
         except (lease.Replaced, UnknownSession, StoreError):
             raise
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            _settle(call, "failed", "The tool failed: something that it waited for was cancelled.")
         except (ToolFailed, ModelError) as error:
             _settle(call, "failed", str(error))
         except Exception as error:

@@ -101,7 +101,10 @@ def read(tx: Tx, lease: Lease) -> tuple[list[Entry], Look]:
                 received, album = received + 1, message.item.album or album
         if taken:
             runs.table.update(tx, run.id, received_messages=received, album=album)
-        return taken, Look(bool(run.stopping), pending=received - run.received_messages < len(waiting))
+        pending = received - run.received_messages < len(waiting)
+        if pending and run.attempts:  # A crash while it waits is not its doing, and may be the pending item's.
+            runs.table.update(tx, run.id, attempts=0)
+        return taken, Look(bool(run.stopping), pending=pending)
 
 
 def save_step(tx: Tx, lease: Lease, entry_id: int | None, step: Step, log: RunLog, flag: str | None = None) -> int:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from intake.tasks import KeyedTasks
 from memory import outbox
-from memory.database import ANY_KEY, Database
+from memory.database import ANY_KEY, Database, StoreError
 from memory.outbox import Reply
 
 UNCERTAIN_SENDS = 3
@@ -91,8 +91,9 @@ class _Delivery:
         attempts = reply.attempts + 1
         if not await self._db.write(outbox.move, reply, reply.state, state="sending", attempts=attempts):
             return None  # A person has taken over.
-        parts, doubt = self._outlet.parts(reply), reply.error if reply.parts_sent else None
+        doubt = reply.error if reply.parts_sent else None
         try:
+            parts = self._outlet.parts(reply)
             for part in parts[reply.parts_sent :][:1]:
                 await part()
         except Refused as error:
@@ -110,6 +111,12 @@ class _Delivery:
             if attempts < UNCERTAIN_SENDS:
                 return NotSent(str(error))
             doubt = f"it may not have arrived: {error}"
+        except StoreError:
+            raise
+        except Exception as error:  # Tried again, it would block its chat for good.
+            log.exception("reply cannot be prepared")
+            await self._fail(reply, f"internal error: {type(error).__name__}")
+            return None
         sent = reply.parts_sent + 1
         state = "sending" if sent < len(parts) else "uncertain" if doubt else "sent"
         await self._db.write(outbox.move, reply, "sending", state=state, parts_sent=sent, attempts=0, error=doubt)

@@ -61,7 +61,7 @@ class Normalizer:
                 "readable": not content.error,
                 "seconds": time.time() - message.accepted_at,
             }
-            log.info("item normalized", extra={"message_id": message.id} | outcome)
+            log.info("item normalized", extra={"message_id": message.id, "cause": content.error} | outcome)
 
     async def read_images_later(self, message_id: int) -> None:
         """For search, and for when history no longer shows the images."""

@@ -137,7 +137,7 @@ class SqliteDatabase(_Embedded):
             try:
                 with _transaction(self._connection):
                     results.append((tx, work(tx), done))
-            except sqlite3.OperationalError:
+            except sqlite3.Error:
                 raise  # A full or failing disk can undo the whole transaction.
             except Exception as error:
                 if not done.done():
@@ -199,7 +199,7 @@ def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
 def _store_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.DatabaseError, OSError) as error:
+    except (sqlite3.Error, OSError) as error:
         raise StoreError(f"cannot use the store {path}: {error}") from error
 
 

@@ -17,9 +17,6 @@ from agent.models.asking import ModelResponder
 from agent.models.base import Model
 from agent.models.builtin import BuiltinResponder
 from agent.models.capped import CappedModel
-from agent.models.chat import ChatModel
-from agent.models.endpoint import Endpoint, EndpointOptions
-from agent.models.responses import ResponsesModel
 from agent.notices import Notices
 from agent.prompts import Limits, Prompts
 from agent.router import Policy
@@ -136,6 +133,11 @@ def chosen_agent(settings: Settings, name: str | None) -> str:
 
 
 def open_model(settings: ModelSettings, stack: AsyncExitStack) -> Model:
+    # The SDK is slow to import, and several commands need no model.
+    from agent.models.chat import ChatModel
+    from agent.models.endpoint import Endpoint, EndpointOptions
+    from agent.models.responses import ResponsesModel
+
     endpoint = Endpoint(
         EndpointOptions(
             settings.name or "default",  # A server that holds one model does not care for its name.
@@ -147,7 +149,6 @@ def open_model(settings: ModelSettings, stack: AsyncExitStack) -> Model:
             settings.options,
         )
     )
-    endpoint.open()
     stack.push_async_callback(endpoint.close)
     return ChatModel(endpoint) if settings.api == "chat" else ResponsesModel(endpoint)
 

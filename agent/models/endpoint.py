@@ -7,15 +7,15 @@ import random
 import re
 import uuid
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
+
+import httpx2
+import openai
 
 from agent.models.base import Blind, ImagesRejected, ModelError, Overflow, Rejected
 from agent.text import cut
 from memory.values import ToolCall
-
-if TYPE_CHECKING:
-    import openai
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 60
@@ -53,16 +53,10 @@ class Endpoint:
     def __init__(self, options: EndpointOptions) -> None:
         self.options = options
         self._slots = asyncio.Semaphore(options.max_concurrent)
-        self._opening: asyncio.Task[openai.AsyncOpenAI] | None = None
-
-    def open(self) -> "asyncio.Task[openai.AsyncOpenAI]":
-        """The SDK takes half a second to import, so that happens in a thread while other work goes on."""
-        self._opening = self._opening or asyncio.create_task(asyncio.to_thread(self._connect), name="model-open")
-        return self._opening
+        self._client = _connect(options)
 
     async def close(self) -> None:
-        if self._opening:
-            await (await self._opening).close()
+        await self._client.close()
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         content = json.dumps({"model": self.options.name, **body, **self.options.extra}).encode()
@@ -74,31 +68,11 @@ class Endpoint:
                 await asyncio.sleep(min(delay, LONGEST_DELAY))
         return await self._post_once(path, content)
 
-    def _connect(self) -> "openai.AsyncOpenAI":
-        import httpx2
-        import openai
-
-        key = self.options.api_key or "none"
-        # The SDK fills headers in from OPENAI_* variables, which were not meant for this server.
-        ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-        headers: dict[str, Any] = dict.fromkeys([*ambient, "OpenAI-Organization", "OpenAI-Project"], openai.omit)
-        return openai.AsyncOpenAI(
-            base_url=self.options.base_url,
-            api_key=key,
-            default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
-            timeout=httpx2.Timeout(self.options.timeout, connect=10),
-            max_retries=0,  # The SDK would also retry the 500 by which llama.cpp refuses images.
-        )
-
     async def _post_once(self, path: str, content: bytes) -> dict[str, Any]:
-        client = await asyncio.shield(self.open())
-        import httpx2
-        import openai
-
         host = urlsplit(self.options.base_url).netloc.rpartition("@")[2]
         try:
             async with self._slots:
-                response = await client.post(path, content=content, cast_to=httpx2.Response)
+                response = await self._client.post(path, content=content, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             response = error.response
         except openai.APITimeoutError:
@@ -140,6 +114,20 @@ class Endpoint:
         if (param := fields.get("param")) and not str(param).startswith(("messages", "input", "prompt")):
             return ParameterRefused(cause, f"{param}: {detail}")
         return ImagesRejected(cause, detail) if "image" in everything.lower() else Rejected(cause, detail)
+
+
+def _connect(options: EndpointOptions) -> openai.AsyncOpenAI:
+    key = options.api_key or "none"
+    # The SDK fills headers in from OPENAI_* variables, which were not meant for this server.
+    ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    headers: dict[str, Any] = dict.fromkeys([*ambient, "OpenAI-Organization", "OpenAI-Project"], openai.omit)
+    return openai.AsyncOpenAI(
+        base_url=options.base_url,
+        api_key=key,
+        default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
+        timeout=httpx2.Timeout(options.timeout, connect=10),
+        max_retries=0,  # The SDK would also retry the 500 by which llama.cpp refuses images.
+    )
 
 
 def tool_call(call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], vendor: dict[str, Any]) -> ToolCall:

@@ -127,8 +127,6 @@ class PostgresDatabase:
                         )
                     committing = True
                 return result
-            except (psycopg.DataError, psycopg.IntegrityError):
-                raise  # Trying again would not help, and the store itself is sound.
             except psycopg.Error as error:
                 # A commit whose answer was lost may have happened, so only the caller can repeat it safely.
                 is_passing = isinstance(error, psycopg.OperationalError | psycopg.InternalError)

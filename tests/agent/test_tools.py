@@ -35,6 +35,11 @@ async def wordy(): return "x" * 50_000
 
 @midrun.tool(read_only=True)
 def quits(): raise SystemExit(1)
+
+@midrun.tool(read_only=True)
+async def cancelled():
+    import asyncio
+    raise asyncio.CancelledError
 '''
 
 
@@ -59,13 +64,14 @@ async def test_every_outcome_becomes_a_result(rig, model, tools_file):
     await rig.start(tools=[str(tools_file)])
     await rig.send("Try them all")
     calls = [("price", {"item": "чай", "json": "2"}), *((name, {}) for name in ("broken", "stuck", "wordy", "quits"))]
-    (await model.next_call()).call_tools(*calls)
-    price, broken, stuck, wordy, quits = (await model.next_call()).results
+    (await model.next_call()).call_tools(*calls, ("cancelled", {}))
+    price, broken, stuck, wordy, quits, cancelled = (await model.next_call()).results
     assert price == '{"item":"чай","price":10}'
     assert broken == "The tool failed: KeyError: 'no such shelf'"
     assert stuck == "The tool did not answer in time."
     assert wordy.endswith("x\n[Cut here: 30000 more characters are left out.]")
     assert "tried to exit" in quits
+    assert "was cancelled" in cancelled
 
 
 @pytest.mark.parametrize(

@@ -96,12 +96,12 @@ async def test_an_update_that_cannot_be_written_is_not_confirmed(serve, telegram
     model.script = echo
     server = await serve()
     with closing(sqlite3.connect(tmp_path / ".midrun/midrun.db", isolation_level=None)) as db:
-        db.execute("ALTER TABLE search RENAME TO out_of_order")
+        db.execute("CREATE TRIGGER fault BEFORE INSERT ON inbox BEGIN SELECT RAISE(ABORT, 'out of order'); END")
         telegram.write(text="Keep me")
         await server.printed("(?s)cannot use the store.*cannot use the store")
         assert len(telegram.unconfirmed) == 1
         assert (await server.http.post("/v1/messages", json={"session": "a", "text": "hi"})).status_code == 503
-        db.execute("ALTER TABLE out_of_order RENAME TO search")
+        db.execute("DROP TRIGGER fault")
     assert await telegram.replies(1) == ["You said: User1: Keep me"]
     await telegram.confirmed()
 

@@ -133,6 +133,19 @@ async def test_items_that_shared_crashes_are_tried_alone_and_only_the_culprit_is
     assert call.last.endswith("I am fine")
 
 
+async def test_a_run_is_not_blamed_for_crashes_while_it_waits_for_an_item(rig, model):
+    await rig.start()
+    await rig.send("one")
+    await model.next_call()
+    hear = await rig.send_voice()
+    await rig.db.write(runs.table.update, 1, attempts=GIVE_UP_AFTER - 1)
+    await rig.crash()
+    await rig.wait(lambda tx, session_id: runs.table.get(tx, 1).attempts == 0)
+    await rig.crash()
+    hear("two")
+    assert (await model.next_call()).last.endswith("two")
+
+
 async def test_clean_restarts_do_not_count_as_crashes(rig, model):
     await rig.start()
     await rig.send("one")

@@ -1,0 +1,17 @@
+"""Short forms of the fault runs in scripts/."""
+
+from scripts.crash_run import crash_run
+from scripts.fault_run import fault_run
+
+
+async def test_nothing_is_lost_across_kills():
+    assert await crash_run(kills=8) == []
+
+
+async def test_nothing_is_lost_on_postgres_under_faults(postgres):
+    assert await fault_run(messages=400, rate=20) == []
+
+
+async def test_the_fault_run_notices_when_the_epoch_check_is_removed(postgres):
+    problems = await fault_run(messages=400, rate=20, without_epoch_check=True)
+    assert any("replaced worker" in problem for problem in problems)

@@ -1,5 +1,6 @@
 """The command line. Each command imports its work only when called, so that `--help` is quick."""
 
+import os
 import sys
 from collections.abc import Coroutine
 from pathlib import Path
@@ -43,12 +44,11 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    context: typer.Context,
     config: Config = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     if config:
-        context.default_map = {context.invoked_subcommand or "": {"config": config}}
+        os.environ["MIDRUN_CONFIG"] = str(config)  # So that it can also stand before the command.
 
 
 @app.command()
@@ -189,6 +189,35 @@ def copy_to_postgres(config: Config = None) -> None:
     from midrun.commands.history import copy_to_postgres
 
     _run(copy_to_postgres(_settings(config)))
+
+
+operators = typer.Typer(help="Manage who may sign in to the console.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(operators, name="operators")
+OperatorName = Annotated[str, typer.Argument(help="The name that their replies carry.")]
+
+
+@operators.command("add")
+def add_operator(name: OperatorName, config: Config = None) -> None:
+    """Add an operator, and print their token."""
+    from midrun.commands.operators import add
+
+    _run(add(_settings(config), name))
+
+
+@operators.command("list")
+def list_operators(config: Config = None) -> None:
+    """List the operators."""
+    from midrun.commands.operators import show
+
+    _run(show(_settings(config)))
+
+
+@operators.command("revoke")
+def revoke_operator(name: OperatorName, config: Config = None) -> None:
+    """End an operator's token and sign-ins."""
+    from midrun.commands.operators import revoke
+
+    _run(revoke(_settings(config), name))
 
 
 def _settings(path: Path | None, *, serving: bool = False) -> "Settings":

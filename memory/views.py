@@ -12,7 +12,7 @@ from memory.runs import Run
 from memory.sessions import Session, UnknownSession
 from memory.values import Answer, Message, Mode, Step, ToolCall
 
-SEARCH_REACHES = (1000, 20_000)
+SEARCH_REACHES = (400, 2000, 20_000)
 
 _IDS_AT_ONCE = 250
 # A title comes with the first message: chats that only ever got a notice have none.

@@ -53,6 +53,7 @@ PAGES = {
     "Conversation of 10 messages": "/conversations/{number}",
     "Conversation of 10,000 messages": f"/conversations/{LONG_ONE}",
     "Search, a word in 2 of 3 messages": "/?q=orders",
+    "Search, a word in 1 of 25": "/?q=urgent",
     "Search, two Russian words": "/?q=стоит+доставки",
     "Search, an order number": "/?q={number}",
     "Search, common words that never meet": "/?q=teapot+kettle",
@@ -87,7 +88,7 @@ def all_rows() -> Iterator[Row]:
 def turn_rows(session: int, turn: int, run: int, at: float) -> Iterator[Row]:
     key, answer = f"chat-{session}", f"Order **{session}** has been shipped, and arrives on Friday."
     for joined in (0, 1):
-        number, text = 2 * run + joined, f"{random.choice(PHRASES)} {session}"
+        number, text = 2 * run + joined, f"{random.choice(PHRASES)} {session}{', urgent' * (run % 25 == 0)}"
         item = Item(str(number), key, text, sender=Sender(key, f"Customer {session}"))
         stored = (dump(item), dump(Content()), 0, joined, run, at + joined, at + joined)
         yield "inbox", (number, session, item.id, item.id, key, "read", *stored)

@@ -1,5 +1,6 @@
 """The desk's HTTP API: finding, reading, files, recordings and erasing."""
 
+import asyncio
 import io
 import zipfile
 from urllib.parse import quote
@@ -7,6 +8,7 @@ from urllib.parse import quote
 import av
 import pytest
 
+from memory.views import SEARCH_REACHES
 from tests.console.helpers import act, conversation, is_idle, listed
 from tests.fakes.model import echo
 from tests.processes import MEDIA, midrun, read_lines
@@ -35,6 +37,10 @@ async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, ser
     assert await listed(server, q="parcel", mode="test") == ["trial"]
     for query in ('"', "parcel teapot", "' OR 1=1 --", "NEAR(parcel", "%"):
         assert await listed(server, q=query) == []
+
+    await act(server, "take-over", "voice")
+    await asyncio.gather(*(server.send("Another parcel", session="voice") for _ in range(SEARCH_REACHES[0] + 1)))
+    assert await listed(server, q="parcel") == ["voice", "typed"]  # One conversation's many matches hide no other.
 
 
 @pytest.mark.both_databases

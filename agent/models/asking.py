@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agent.models.base import Blind, Context, ImagesRejected, Model, ModelError, Overflow, Response
-from agent.prompts import Limits, Prompts
+from agent.prompts import AFTER_TOOLS, Limits, Prompts
 from agent.text import cut
 from memory.values import Entry, Note
 
@@ -61,4 +61,5 @@ class ModelResponder:
             # Images are left out of this lesson: their cost is a guess, and one chat must not shrink every other.
             self.limits = replace(self.limits, tokens=max(limits.tokens, self.limits.tokens // 2))
         context.usage.add(response.usage)
-        return replace(response, text=cut(response.text.strip(), 1_000_000))
+        # A small model can parrot the filler that stands in its earlier turns.
+        return replace(response, text=cut(response.text.strip().removeprefix(AFTER_TOOLS).strip(), 1_000_000))

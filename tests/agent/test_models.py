@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from agent.models import endpoint
+from agent.prompts import AFTER_TOOLS
 from tests.fakes.model import echo
 from tests.processes import MEDIA
 from tests.rig import KEY
@@ -87,6 +88,7 @@ async def test_an_answer_that_stays_cut_off_is_sent_with_the_cut_marked(rig, mod
     "body",
     [
         {"choices": []},
+        {"choices": [{"message": {"content": AFTER_TOOLS}}]},
         {"choices": [{"message": {"content": None}, "finish_reason": "new_kind"}]},
         {"error": {"message": "Overloaded"}},
         [{"error": {"message": "Overloaded", "code": 503}}],

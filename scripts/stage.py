@@ -15,6 +15,8 @@ from tests.fakes.telegram import TOKEN, FakeTelegram
 from tests.postgres import Postgres
 from tests.processes import API_TOKEN, Served, write_config
 
+ANSWER = "Thank you, that is noted."
+
 
 @dataclass
 class Stage:
@@ -57,7 +59,7 @@ async def open_stage(on_postgres: bool = False, script: Callable[[Any], object] 
 
 
 def answer_at_once(call: Any) -> None:
-    call.answer("Thank you, that is noted.")
+    call.answer(ANSWER)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -76,6 +76,11 @@ class Call:
             self.response.set_result(web.json_response(body, status=status, headers=headers))
 
     def _respond(self, message, finish):
+        if self.body.get("stream") and not self.response.done():
+            chunk = json.dumps({"choices": [{"index": 0, "delta": message, "finish_reason": finish}]})
+            events = f"data: {chunk}\n\ndata: [DONE]\n\n"
+            self.response.set_result(web.Response(text=events, content_type="text/event-stream"))
+            return
         if "messages" in self.body:
             choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
             self.raw({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}})
@@ -105,6 +110,7 @@ class FakeModel(Server):
         self.calls = []
         self._taken = 0
         self.check_spec = check_spec
+        self.check_order = True
 
     @property
     def base_url(self):
@@ -122,7 +128,7 @@ class FakeModel(Server):
         if schema is None or request.content_type != "application/json":
             return web.json_response({"error": {"message": "Unknown path or content type."}}, status=404)
         call = Call(await request.json(), request.headers)
-        if problem := _broken_rule(call) or (self.check_spec and _off_spec(schema, call.body)):
+        if problem := (self.check_order and _broken_rule(call)) or (self.check_spec and _off_spec(schema, call.body)):
             self.violations.append(problem)
             return web.json_response({"error": {"message": problem, "param": "messages"}}, status=400)
         self.calls.append(call)

@@ -199,6 +199,8 @@ class FakeTelegram(Server):
     async def _sendChatAction(self, **_):
         return True
 
+    _setMessageReaction = _setMyCommands = _sendChatAction
+
     async def _sendMessage(self, **params):
         length = units(params["text"])
         if not params["text"].strip() or length > 4096:
@@ -250,4 +252,6 @@ def _is_a(api, kind, value):
         return isinstance(value, list) and all(_is_a(api, kind.removeprefix("Array of "), each) for each in value)
     if kind in _TYPES:
         return isinstance(value, _TYPES[kind])
+    if subtypes := api["types"][kind].get("subtypes"):
+        return any(_is_a(api, subtype, value) for subtype in subtypes)
     return isinstance(value, dict) and (kind == "InputFile" or not _mismatch(api, api["types"][kind], value))

@@ -1,0 +1,56 @@
+"""Times `midrun replay` on text conversations of ten turns each, with an instant model on loopback."""
+
+import asyncio
+import json
+import random
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from scripts.stage import answer_at_once, memory_mb, open_stage, parser, print_table
+from tests.processes import start
+
+PHRASE = "where is my order the teapot arrived broken can I return it please thanks tomorrow доставка заказ когда"
+
+
+def write_recording(path: Path, messages: int) -> None:
+    """Sessions are interleaved, and each message is a turn of its own."""
+    draw, sessions = random.Random(1), max(messages // 10, 1)
+    with path.open("w") as file:
+        for number in range(messages):
+            text = " ".join([*draw.choices(PHRASE.split(), k=draw.randint(3, 20)), str(number)])
+            file.write(
+                json.dumps({"session": f"s{number % sessions}", "at": number // sessions * 600, "text": text}) + "\n"
+            )
+
+
+async def replay(messages: int) -> list[str]:
+    def answer(call: Any) -> None:
+        stage.model.calls.clear()
+        answer_at_once(call)
+
+    async with open_stage(script=answer) as stage:
+        write_recording(stage.folder / "month.jsonl", messages)
+        began, peak = time.monotonic(), 0.0
+        process = await start(stage.folder, "replay", "month.jsonl")
+        finishing = asyncio.create_task(process.communicate())
+        while not (await asyncio.wait([finishing], timeout=0.1))[0]:
+            with suppress(OSError, StopIteration):
+                peak = memory_mb(process.pid, "VmHWM")
+        seconds = time.monotonic() - began
+        assert process.returncode == 0, finishing.result()
+        with (stage.folder / "midrun-out/runs.jsonl").open() as runs:
+            turns = sum(1 for _ in runs)
+    return [f"{messages:,}", f"{turns:,}", f"{seconds:.1f}", f"{turns / seconds:.0f}", f"{peak:.0f}"]
+
+
+async def main(sizes: list[int]) -> None:
+    rows = [await replay(messages) for messages in sizes]
+    print_table(["Messages", "Turns", "Seconds", "Turns a second", "Peak memory, MB"], rows)
+
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("sizes", type=int, nargs="*", default=[10_000, 100_000])
+    asyncio.run(main(**vars(options.parse_args())))

@@ -17,6 +17,10 @@ from memory.database import Database, StoreError
 from memory.runs import Status
 from memory.sessions import UnknownSession
 
+STARTING_AT_ONCE = 4
+"""Any number of runs go on at once, but few start with each commit. In a flood that leaves the processor to
+accepting, and each run that has had to wait takes several messages."""
+
 log = logging.getLogger("midrun.runs")
 
 
@@ -26,14 +30,18 @@ class Runner:
         self._agents = agents
         self._notices = notices
         self._suspects = Suspects()
+        self._starting = asyncio.Semaphore(STARTING_AT_ONCE)
 
     async def run(self, run_id: int) -> None:
-        run = await self._db.read(runs.table.get, run_id)
+        async with self._starting:
+            run = await self._db.read(runs.table.get, run_id)
         if run is None:
             return
         with suppress(Replaced, UnknownSession), self._db.signals.watch("inbox", run.session_id) as news:
             async with self._suspects.turn(run.attempts):
-                if claim := await self._db.write(lease.claim, run.session_id, run_id):
+                async with self._starting:
+                    claim = await self._db.write(lease.claim, run.session_id, run_id)
+                if claim:
                     await self._drive(ActiveRun(self._db, claim, news), claim.run.attempts)
 
     async def summarize(self, session_id: int) -> None:

@@ -6,6 +6,7 @@ import logging
 import math
 import threading
 import warnings
+from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +23,7 @@ MAX_IMAGE_BYTES = 200_000_000
 MAX_CAMERA_PIXELS = 250_000_000
 MAX_OTHER_PIXELS = 100_000_000
 MAX_INPUT_SIDE = 100_000
+MAX_TIFF_PAGES = 20
 
 MAX_SIDE = 1568
 MAX_PICTURE_BYTES = 1_000_000
@@ -63,23 +65,40 @@ class Picture:
 
 
 def prepare_image(path: Path) -> list[Picture]:
-    """Return one picture, or overlapping tiles from top to bottom for a tall screenshot."""
+    """Return one picture, the overlapping tiles of a tall screenshot from the top down, or a TIFF's pages."""
     head = read_head(path, 12)
     check_size(path, MAX_IMAGE_BYTES, "image")
     formats = _formats_with_heif() if head[4:8] == b"ftyp" else _FORMATS
     try:
         with Image.open(path, formats=formats) as source:
-            _check_pixels(source)
-            pixels = source.width * source.height
-            is_photo = source.format in _CAMERA_FORMATS and pixels > _PHOTO_PIXELS
-            with _one_huge_image if pixels > _HUGE_PIXELS else nullcontext():
-                image = _normalize(source, is_photo)
+            return [picture for page in _pages(source) for picture in _prepare_page(page)]
     except MediaError:
         raise
     except Image.DecompressionBombError as error:
         raise _too_many_pixels(MAX_CAMERA_PIXELS) from error
     except Exception as error:  # decoders raise nearly every built-in type on a bad file
         raise MediaError("the image is damaged or incomplete") from error
+
+
+def _pages(source: Image.Image) -> Iterator[Image.Image]:
+    """A TIFF can be a scan or fax of several pages."""
+    yield source
+    if source.format != "TIFF":
+        return
+    for number, page in enumerate(islice(ImageSequence.Iterator(source), 1, None), 2):
+        if number > MAX_TIFF_PAGES:
+            raise MediaError(f"the TIFF has more than {MAX_TIFF_PAGES} pages")
+        is_thumbnail = page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1
+        if not is_thumbnail:
+            yield page
+
+
+def _prepare_page(source: Image.Image) -> list[Picture]:
+    _check_pixels(source)
+    pixels = source.width * source.height
+    is_photo = source.format in _CAMERA_FORMATS and pixels > _PHOTO_PIXELS
+    with _one_huge_image if pixels > _HUGE_PIXELS else nullcontext():
+        image = _normalize(source, is_photo)
     return [encode(tile, is_photo) for tile in _tiles(image)]
 
 

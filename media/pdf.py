@@ -61,7 +61,7 @@ def _read_pages(pdf: "PdfDocument", max_chars: int) -> Contents:
         if index == MAX_PAGES:
             notes.append(f"cut: only the first {MAX_PAGES} of {len(pdf)} pages were read")
             break
-        page = pdf[index]
+        page = _with_form_values(pdf, index)
         page_text = _page_text(page)
         if page_text:
             text += f"\n\n{page_text}" if text else page_text
@@ -76,6 +76,17 @@ def _read_pages(pdf: "PdfDocument", max_chars: int) -> Contents:
     if not_shown:
         notes.append(f"cut: further pages without text, not shown: {not_shown}")
     return text, list(pictures.values()), notes
+
+
+def _with_form_values(pdf: "PdfDocument", index: int) -> "PdfPage":
+    """What was typed into a form lies on top of the page, until the page is flattened and loaded again."""
+    from pypdfium2 import raw
+
+    page = pdf[index]
+    if raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) != raw.FLATTEN_SUCCESS:
+        return page
+    page.close()
+    return pdf[index]
 
 
 def _page_text(page: "PdfPage") -> str:

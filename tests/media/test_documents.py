@@ -171,3 +171,22 @@ def test_documents_without_text(stored):
 def test_image_is_not_a_document():
     with pytest.raises(MediaError, match="not a document"):
         read_document(SAMPLES / "order-1042.png")
+
+
+def test_what_was_typed_into_a_pdf_form_is_read(stored):
+    def stream(text, entries=""):
+        drawing = f"BT /F 12 Tf 2 5 Td ({text}) Tj ET"
+        return f"<< {entries} /Length {len(drawing)} >>\nstream\n{drawing}\nendstream"
+
+    font = "/Resources << /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
+    objects = [
+        "<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [5 0 R] >> >>",
+        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
+        f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 300 50] /Contents 4 0 R /Annots [5 0 R] {font} >>",
+        stream("Order number:"),
+        "<< /Subtype /Widget /FT /Tx /T (order) /V (1057) /F 4 /Rect [100 0 200 20] /AP << /N 6 0 R >> >>",
+        stream("1057", f"/Subtype /Form /BBox [0 0 100 20] {font}"),
+    ]
+    body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
+    form = f"%PDF-1.4\n{body}trailer\n<< /Root 1 0 R >>\n%%EOF\n"
+    assert read_document(stored(form.encode())).text == "Order number: 1057"

@@ -188,3 +188,11 @@ def test_display_p3_is_converted(prepared):
     p3_for_pure_red = Image.new("RGB", (8, 8), (234, 51, 35))
     result = prepared(p3_for_pure_red, "PNG", icc_profile=profile)
     assert result.getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=4)
+
+
+def test_a_tiff_gives_each_of_its_pages_up_to_a_limit(stored):
+    first, *rest = (Image.new("L", (40 + number, 30), 10 * number) for number in range(21))
+    pictures = prepare_image(stored(image_bytes(first, "TIFF", save_all=True, append_images=rest[:2])))
+    assert [(each.width, opened(each).getpixel((0, 0))[0]) for each in pictures] == [(40, 0), (41, 10), (42, 20)]
+    with pytest.raises(MediaError, match="more than 20 pages"):
+        prepare_image(stored(image_bytes(first, "TIFF", save_all=True, append_images=rest)))

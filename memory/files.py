@@ -5,6 +5,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import aiofiles
@@ -27,9 +28,9 @@ class Files:
     async def add(self, chunks: AsyncIterable[bytes], limit: int, suffix: str = "") -> str:
         """Stream a file into the store, and return its name once it is safe there."""
         digest, size = hashlib.sha256(), 0
-        partial = self._folder / f"{uuid.uuid4().hex}.partial"
+        partial = self._partial()
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._make_folder_for(partial)
             async with aiofiles.open(partial, "wb") as out:
                 async for chunk in chunks:
                     if (size := size + len(chunk)) > limit:
@@ -61,11 +62,28 @@ class Files:
         for name in names:
             await asyncio.to_thread(self._local(name).unlink, missing_ok=True)
 
+    async def stored_before(self, moment: float) -> list[str]:
+        return await asyncio.to_thread(self._local_before, moment)
+
+    def _local_before(self, moment: float) -> list[str]:
+        names = []
+        for path in self._folder.glob("*/*"):
+            with suppress(FileNotFoundError):
+                names += [path.name] if path.stat().st_mtime < moment else []
+        return names
+
+    def _partial(self) -> Path:
+        return self._local(f"{uuid.uuid4().hex}.partial")
+
+    def _make_folder_for(self, path: Path) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+
     def _local(self, name: str) -> Path:
         return self._folder / name[:2] / name
 
     def _keep(self, partial: Path, path: Path) -> None:
-        path.parent.mkdir(exist_ok=True)
+        self._make_folder_for(path)
         self._sync(partial)
         partial.replace(path)
         if os.name == "posix":  # elsewhere a folder cannot be opened

@@ -13,7 +13,13 @@ _DIALECTS = {
         "search": """
             CREATE TABLE search (rowid BIGINT PRIMARY KEY, stems TEXT NOT NULL);
             CREATE INDEX search_stems ON search USING gin (string_to_array(stems, ' '));
-            CREATE TABLE file_parts (name TEXT, part BIGINT, data BYTEA NOT NULL, PRIMARY KEY (name, part))
+            CREATE TABLE file_parts (
+                name TEXT,
+                part BIGINT,
+                data BYTEA NOT NULL,
+                stored_at DOUBLE PRECISION NOT NULL,
+                PRIMARY KEY (name, part)
+            )
         """,
     },
 }

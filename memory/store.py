@@ -37,6 +37,12 @@ class Store:
             await self.files.remove(await self.db.write(_erase, session_id, idle_since))
         await self.db.scrub()
 
+    async def drop_strays(self, stored_before: float) -> None:
+        """Remove files that no session came to use: a refused upload, or one whose session was erased meanwhile."""
+        names = await self.files.stored_before(stored_before)
+        for start in range(0, len(names), 200):
+            await self.files.remove(await self.db.write(_forget_unused, names[start : start + 200]))
+
 
 def unfinished_jobs(tx: Tx) -> list[Job]:
     return sessions.unfinished_runs(tx) + inbox.unfinished_jobs(tx)
@@ -50,9 +56,13 @@ def _erase(tx: Tx, session_id: int, idle_since: float) -> list[str]:
     for table in ("inbox", "history", "runs", "outbox"):
         tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)
     names = [row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)]
+    tx.announce("inbox", session_id)
+    tx.announce("session", session_id)
+    return _forget_unused(tx, names)
+
+
+def _forget_unused(tx: Tx, names: list[str]) -> list[str]:
     unused = [name for name in names if not is_linked(tx, name)]
     for name in unused:
         tx.execute("DELETE FROM readings WHERE name = ?", name)
-    tx.announce("inbox", session_id)
-    tx.announce("session", session_id)
     return unused

@@ -38,7 +38,8 @@ class Alerts:
                 if not due:
                     next_at = min(map(self._due_at, waiting), default=None)
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(flagged.wait(), next_at and next_at - time.time())
+                        async with asyncio.timeout(next_at and next_at - time.time()):
+                            await flagged.wait()
 
     def _due_at(self, session: Session) -> float:
         since = session.flagged_at or 0

@@ -92,7 +92,8 @@ class PostgresDatabase:
             task = asyncio.create_task(work(), name=name)
             try:
                 while not (await asyncio.wait([task], timeout=1))[0]:
-                    await asyncio.wait_for(connection.execute("SELECT 1"), SILENT_SECONDS - 2)
+                    async with asyncio.timeout(SILENT_SECONDS - 2):
+                        await connection.execute("SELECT 1")
                 task.result()
             finally:
                 task.cancel()

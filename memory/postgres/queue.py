@@ -66,10 +66,20 @@ async def work(db: Database, url: str, queues: Collection[str], perform: Callabl
     slots = {"media": 2 * _cores() + LANES_PER_SESSION, "ocr": 1} if "media" in queues else {}
     slots |= {"agent": 1000} if "agent" in queues else {}
     workers = [_worker(app, queue, concurrency) for queue, concurrency in slots.items()]
-    async with app.open_async(), asyncio.TaskGroup() as group:
-        for worker in workers:
-            group.create_task(_keep_working(worker), name=f"worker-{worker.worker_name}")
-        group.create_task(_sweep(app, db, workers, running), name="sweep")
+    stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def until_stopping() -> None:
+        async with app.open_async():
+            working = [_keep_working(worker, stopping) for worker in workers]
+            await asyncio.gather(*working, _sweep(app, db, workers, running, stopping))
+
+    # The connection pool can swallow a cancellation, so nothing that uses it is cancelled: it is asked to stop.
+    task = asyncio.create_task(until_stopping(), name="workers")
+    try:
+        await asyncio.shield(task)
+    finally:
+        stopping.set_result(None)
+        await asyncio.wait([task])
 
 
 def _cores() -> int:
@@ -92,22 +102,29 @@ def _worker(app: procrastinate.App, queue: str, concurrency: int) -> Worker:
     )
 
 
-async def _keep_working(worker: Worker) -> None:
+async def _keep_working(worker: Worker, stopping: asyncio.Future[None]) -> None:
     """A worker stops when a heartbeat fails, as it does when PostgreSQL restarts."""
-    task = asyncio.current_task()
-    while task and not task.cancelling():
+    while not stopping.done():
+        running = asyncio.create_task(worker.run(), name=f"worker-{worker.worker_name}")  # type: ignore[no-untyped-call]
+        await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+        worker.stop()  # type: ignore[no-untyped-call]
         try:
-            await worker.run()  # type: ignore[no-untyped-call]
+            await running
         except ConnectorException:
             log.warning("the worker lost PostgreSQL", extra={"queue": worker.worker_name})
-        await asyncio.sleep(0.5)
+        await asyncio.wait([stopping], timeout=0.5)
 
 
-async def _sweep(app: procrastinate.App, db: Database, workers: list[Worker], running: Collection[int | None]) -> None:
+async def _sweep(
+    app: procrastinate.App,
+    db: Database,
+    workers: list[Worker],
+    running: Collection[int | None],
+    stopping: asyncio.Future[None],
+) -> None:
     """Put back the jobs of dead workers, and defer again any unfinished work that has lost its job."""
     idle_before: set[int] = set()
-    while True:
-        await asyncio.sleep(SWEEP_SECONDS)
+    while not (await asyncio.wait([stopping], timeout=SWEEP_SECONDS))[0]:
         try:
             stalled = await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_SECONDS)
             held, lost = await db.read(_survey, [worker.worker_id for worker in workers if worker.worker_id])

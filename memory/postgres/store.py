@@ -3,9 +3,7 @@
 import asyncio
 import os
 import time
-import uuid
 from collections.abc import AsyncIterable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from memory.database import ANY_KEY, Database, StoreError, Tx
@@ -38,13 +36,17 @@ class SharedFiles(Files):
         try:
             os.utime(path)  # In use, so it stays in the cache.
         except FileNotFoundError:
-            await self._db.read(_download, name, path)
+            await self._db.read(self._download, name)
         return path
 
     async def remove(self, names: Iterable[str]) -> None:
         for name in names:
             await self._db.write(_delete, name)
             await super().remove([name])
+
+    async def stored_before(self, moment: float) -> list[str]:
+        sql = "SELECT name FROM file_parts WHERE part = 0 AND stored_at < ?"
+        return [row[0] for row in await self._db.read(lambda tx: tx.execute(sql, moment))]
 
     async def tidy(self) -> None:
         """Drop cached copies of files that any process erases, and of those not used for a while."""
@@ -55,39 +57,30 @@ class SharedFiles(Files):
 
         with self._db.signals.listen("file", ANY_KEY, drop):
             while True:
-                await asyncio.to_thread(self._drop_unused)
+                await super().remove(await super().stored_before(time.time() - CACHE_SECONDS))
                 await asyncio.sleep(CACHE_SECONDS / 6)
 
-    def _drop_unused(self) -> None:
-        for path in self._folder.rglob("*"):
-            with suppress(FileNotFoundError):
-                if path.is_file() and path.stat().st_mtime < time.time() - CACHE_SECONDS:
-                    path.unlink()
+    def _download(self, tx: Tx, name: str) -> None:
+        if not (parts := tx.execute("SELECT part FROM file_parts WHERE name = ? ORDER BY part", name)):
+            return
+        try:
+            self._make_folder_for(partial := self._partial())
+            with partial.open("wb") as file:
+                for (part,) in parts:
+                    file.write(tx.execute("SELECT data FROM file_parts WHERE name = ? AND part = ?", name, part)[0][0])
+            self._keep(partial, self._local(name))
+        except OSError as error:
+            raise StoreError(f"cannot cache a file in {self._folder}: {error.strerror}") from error
 
 
 def upload(tx: Tx, name: str, path: Path) -> None:
-    if tx.execute("SELECT 1 FROM file_parts WHERE name = ? AND part = 0", name):
+    now = time.time()
+    if tx.execute("UPDATE file_parts SET stored_at = ? WHERE name = ? AND part = 0 RETURNING part", now, name):
         return
+    sql = "INSERT INTO file_parts VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
     with path.open("rb") as file:
         for part in range(path.stat().st_size // PART_BYTES + 1):
-            tx.execute(
-                "INSERT INTO file_parts VALUES (?, ?, ?) ON CONFLICT DO NOTHING", name, part, file.read(PART_BYTES)
-            )
-
-
-def _download(tx: Tx, name: str, path: Path) -> None:
-    if not (parts := tx.execute("SELECT part FROM file_parts WHERE name = ? ORDER BY part", name)):
-        return
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(exist_ok=True)
-        with partial.open("wb") as file:
-            for (part,) in parts:
-                file.write(tx.execute("SELECT data FROM file_parts WHERE name = ? AND part = ?", name, part)[0][0])
-        partial.replace(path)
-    except OSError as error:
-        raise StoreError(f"cannot cache a file in {path.parent}: {error.strerror}") from error
+            tx.execute(sql, name, part, file.read(PART_BYTES), now)
 
 
 def _delete(tx: Tx, name: str) -> None:

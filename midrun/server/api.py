@@ -80,7 +80,7 @@ async def get_replies(
     request: Request,
     session: str,
     after: Annotated[int, Query(ge=0, lt=2**62, description="The id of the last reply that you have.")] = 0,
-    wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait if there is none yet.")] = 0,
+    wait: Annotated[float, Query(ge=0, description=f"Seconds to wait if there is none yet, up to {LONGEST_WAIT}.")] = 0,
     agent: str | None = None,
     mode: Mode = "live",
 ) -> dict[str, list[dict[str, Any]]]:
@@ -88,7 +88,7 @@ async def get_replies(
     site = site_of(request)
     mailbox = outbox.mailbox(agent_named(site, agent), mode, CHANNEL, session)
     is_pushed = mode == "live" and site.settings.http.callback_url
-    deadline = asyncio.get_running_loop().time() + wait
+    deadline = asyncio.get_running_loop().time() + min(wait, LONGEST_WAIT)
     with site.db.signals.watch("reply", mailbox) as arrived:
         while True:
             arrived.clear()

@@ -8,11 +8,13 @@ from collections.abc import Coroutine
 from typing import Any
 
 from intake.pipeline import Pipeline
+from intake.tasks import run_together
 from media.errors import MediaError
 from memory import sessions
 from memory.store import Store
 from midrun.settings import Settings
 
+HOUR, DAY = 3600, 86400
 ERASED_AT_ONCE = 1000
 
 log = logging.getLogger("midrun.serve")
@@ -43,13 +45,23 @@ async def until_set(event: asyncio.Event, work: Coroutine[Any, Any, None]) -> No
         task.result()
 
 
-async def erase_expired(store: Store, days: float) -> None:
-    period = days * 86400
+async def clean_up(store: Store, retention_days: float | None) -> None:
+    await run_together(_drop_strays(store), *([_erase_expired(store, retention_days * DAY)] if retention_days else []))
+
+
+async def _erase_expired(store: Store, period: float) -> None:
     while True:
         while expired := await store.db.read(sessions.idle_since, time.time() - period, ERASED_AT_ONCE):
             await store.erase(expired, idle_since=time.time() - period)
             log.info("sessions expired", extra={"count": len(expired)})
-        await asyncio.sleep(min(period / 4, 3600))
+        await asyncio.sleep(min(period / 4, HOUR))
+
+
+async def _drop_strays(store: Store) -> None:
+    await asyncio.sleep(60)  # It walks through every file, which is no work for the start.
+    while True:
+        await store.drop_strays(time.time() - DAY)
+        await asyncio.sleep(DAY)
 
 
 async def preload_speech(settings: Settings, pipeline: Pipeline) -> None:

@@ -32,7 +32,7 @@ class EventCounter(logging.Handler):
             case "message accepted":
                 _messages.labels(event.channel, str(event.delivered).lower()).inc()
             case "item normalized":
-                _items.labels(event.kind, str(event.readable).lower()).observe(event.seconds)
+                _items.labels(event.kind, str(not event.cause).lower()).observe(event.seconds)
             case "run ended":
                 _runs.labels(event.agent, event.status).observe(event.seconds)
                 _tokens.labels(event.agent, "input").inc(event.input_tokens)

@@ -6,9 +6,8 @@ import logging
 import os
 import secrets
 import socket
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
-from typing import Any
 
 import uvicorn
 
@@ -18,7 +17,7 @@ from midrun import wiring
 from midrun.errors import UserError
 from midrun.server import channels
 from midrun.server.app import create_app
-from midrun.server.background import erase_expired, stop_on_signals, until_set
+from midrun.server.background import clean_up, stop_on_signals, until_set
 from midrun.server.console.sign_in import LINK_MINUTES, one_time_link
 from midrun.server.metrics import EventCounter
 from midrun.server.site import Site
@@ -42,14 +41,13 @@ async def serve(settings: Settings, queues: list[str], *, live_tools: bool) -> N
             wiring.open_pipeline(settings, store, serving=True, live_tools=live_tools)
         )
         site = Site(settings, pipeline, _api_token(settings), channels.open_bots(settings, pipeline, stack), stopping)
-        background: list[Coroutine[Any, Any, None]] = [
-            perform_jobs(settings, pipeline, queues),
-            *channels.work(site, stack),
-        ]
-        if days := settings.retention_days:
-            background.append(store.db.lead("retention", lambda: keep_running(lambda: erase_expired(store, days))))
         await _announce(site, listener)
-        await run_together(_serve_http(site, listener), until_set(stopping, run_together(*background)))
+        background = run_together(
+            perform_jobs(settings, pipeline, queues),
+            store.db.lead("clean-up", lambda: keep_running(lambda: clean_up(store, settings.retention_days))),
+            *channels.work(site, stack),
+        )
+        await run_together(_serve_http(site, listener), until_set(stopping, background))
 
 
 class _Server(uvicorn.Server):

@@ -1,6 +1,8 @@
 import asyncio
+import math
 import re
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -10,6 +12,7 @@ from memory.database import StoreError
 from memory.store import Store
 from memory.values import SessionKey
 from tests.fakes.model import echo
+from tests.processes import MEDIA
 
 
 def key(name):
@@ -107,3 +110,17 @@ async def test_no_statement_of_a_turn_walks_through_what_is_stored(rig, tmp_path
             ), sql
             assert "state IN ('pending'" not in sql or "inbox_unread" in plan, (sql, plan)
     assert len(statements) > 40
+
+
+@pytest.mark.both_databases
+async def test_only_old_files_that_no_session_uses_are_strays(rig):
+    await rig.start()
+    await rig.send_file(MEDIA / "order-1042.png")
+    await rig.ready(1)
+    used = (await rig.conversation()).messages[0].content.files
+    files, stray = rig.store.files, await rig.store.files.add_bytes(b"a refused upload")
+    await rig.store.drop_strays(time.time() - 60)
+    assert sorted(await files.stored_before(math.inf)) == sorted([*used, stray])
+    await rig.store.drop_strays(math.inf)
+    assert sorted(await files.stored_before(math.inf)) == sorted(used)
+    assert not (await files.path(stray)).exists()

@@ -19,22 +19,22 @@ from memory.values import CallStatus, Sender, Step, ToolCall, Usage
 
 RESULT_CHARS = 20_000
 
-SKIPPED = "Not run: newer messages have arrived. Read them first, and call it again only if it is still wanted."
+SKIPPED = "Not run: newer messages have arrived. Call it again only once you have seen them, if it is still wanted."
 WITHHELD = "Not run: this is a test conversation, where tools with side effects are withheld."
 NOT_REPEATED = "Not run: the same call was started before, and its outcome is unknown. A person will check it."
 
 
 class Cycle:
-    def __init__(self, run: ActiveRun, response: Response) -> None:
+    def __init__(self, agent: Agent, run: ActiveRun, response: Response) -> None:
         self.run = run
         self.step = Step(response.calls, response.text, response.vendor)
         self._entry_id: int | None = None
         self._one_effect = asyncio.Lock()
-        self._executes_effects = run.session.mode == "live"
+        self._toolbox = agent.toolbox
+        self._executes_effects = run.session.mode == "live" or agent.live_tools
 
-    async def carry_out(self, agent: Agent) -> None:
-        self._executes_effects |= agent.live_tools
-        await self.run.unless_stopped(self.run_calls(list(self.step.calls), agent.toolbox))
+    async def carry_out(self) -> None:
+        await self.run.unless_stopped(self.run_calls(list(self.step.calls), self._toolbox))
         for call in self.step.calls:
             if call.status == "planned":
                 _settle(call, "skipped", lease.NOT_STARTED)
@@ -42,7 +42,7 @@ class Cycle:
 
     async def run_calls(self, calls: list[ToolCall], toolbox: Toolbox) -> None:
         tools = {tool.spec.name: tool for tool in await toolbox.offered()}
-        valid = [job for call in calls if call.status == "planned" and (job := _prepare(call, tools))]
+        valid = [job for call in calls if (job := _prepare(call, tools))]
         for read_only, group in groupby(valid, key=lambda job: job.tool.read_only):
             if read_only:
                 await self._read(list(group))

@@ -71,8 +71,7 @@ class Knowledge:
         present = {
             path: (stat.st_mtime_ns, stat.st_size)
             for path in sorted(self._folder.rglob("*"))
-            if path.suffix.lower() in SUFFIXES and not path.name.startswith((".", "~$")) and path.is_file()
-            if (stat := path.stat())
+            if _is_document(path.relative_to(self._folder)) and path.is_file() and (stat := path.stat())
         }
         # Looking for changes takes at most a tenth of the time, however large the folder.
         self._next_scan = started + 10 * (time.monotonic() - started)
@@ -90,6 +89,11 @@ class Knowledge:
             self.unreadable[path] = str(error)
             log.warning("knowledge file %s is left out: %s", path, error)
             return ""
+
+
+def _is_document(path: Path) -> bool:
+    """Hidden files and folders are not, nor is the lock file that Word keeps beside an open document."""
+    return path.suffix.lower() in SUFFIXES and not any(part.startswith((".", "~$")) for part in path.parts)
 
 
 def _passages(source: str, text: str) -> Iterator[Passage]:

@@ -57,7 +57,7 @@ async def work(agent: Agent, run: ActiveRun) -> None:
         if response is None:
             continue
         if response.calls:
-            await Cycle(run, response).carry_out(agent)
+            await Cycle(agent, run, response).carry_out()
         elif await run.finish(_answer(agent, run, response)):
             return
 

@@ -51,11 +51,14 @@ class McpServer:
         self._holder: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._hang_up = asyncio.Event()
-        self._tried_at: float | None = None
+        self._tried_at = 0.0
 
     async def tools(self) -> list[Tool]:
-        """The tools last seen, even while the server is down: a call then says so, and the prompt stays stable."""
-        if self._tried_at is None or (self.problem is None and not self._settled.is_set() and not self._tools):
+        """The tools last seen, even while the server is down: a call then says so, and the prompt stays stable.
+
+        Only the first connection is waited for.
+        """
+        if not self.names and self.problem is None:
             await self._connected()
         elif self.problem and time.monotonic() - self._tried_at > RETRY_SECONDS:
             self._connect()

@@ -17,6 +17,7 @@ IMAGE_TOKENS = 1500
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 12 << 20
 EARLIER_TURNS_WITH_IMAGES = 2
+SHORTEST_CUT = 100
 
 CHAT_RULES = (
     "People write in bursts, and a message can arrive while you work. Give one reply to all messages since "
@@ -44,10 +45,6 @@ class Prompts:
         self._files = files
         self._read_images = read_images
 
-    @staticmethod
-    def has_images(entry: Entry) -> bool:
-        return isinstance(entry.value, Message) and bool(entry.value.content.images) and not entry.value.withheld
-
     async def build(self, context: Context, limits: Limits) -> Prompt:
         summary = context.summary and f"Summary of the conversation before the messages below:\n{context.summary}"
         system = "\n\n".join(filter(None, [context.instructions, CHAT_RULES if context.in_chat else "", summary]))
@@ -55,7 +52,8 @@ class Prompts:
             tokens_in(tool.description + json.dumps(tool.parameters)) for tool in context.tools
         )
         room = limits.tokens - fixed
-        allowance = _ImageAllowance(min(MAX_IMAGES, max(room // IMAGE_TOKENS, not limits.strict)) * limits.vision)
+        at_least = 0 if limits.strict else 1  # However small the budget, a photo is worth a try.
+        allowance = _ImageAllowance(min(MAX_IMAGES, max(room // IMAGE_TOKENS, at_least)) if limits.vision else 0)
 
         current = [entry for entry in context.history if entry.id > context.run_after]
         turns = await self._convert(current, allowance, urgent=True)
@@ -67,6 +65,8 @@ class Prompts:
             recent = age < EARLIER_TURNS_WITH_IMAGES
             allowance.count = min(allowance.count, max(room, 0) // IMAGE_TOKENS) if recent else 0
             converted = await self._convert(entries, allowance, urgent=not limits.vision)
+            if age == 0:  # A follow-up is about the turn before it, so that one is cut down and not dropped.
+                converted = _squeeze(converted, room)
             if (size := sum(map(size_of, converted))) > room:
                 break
             turns[:0] = converted
@@ -79,7 +79,7 @@ class Prompts:
         turns: list[UserTurn | AssistantTurn] = []
         for entry in reversed(entries):  # The newest images are the ones to show.
             value, images = entry.value, []
-            if isinstance(value, Message) and self.has_images(entry):
+            if isinstance(value, Message) and has_images(entry):
                 images = await self._images(value, allowance)
                 if not images and value.content.needs_ocr:
                     value = await self._read_images(value, urgent)
@@ -108,6 +108,10 @@ class Prompts:
 class _ImageAllowance:
     count: int
     size: int = MAX_IMAGE_BYTES
+
+
+def has_images(entry: Entry) -> bool:
+    return isinstance(entry.value, Message) and bool(entry.value.content.images) and not entry.value.withheld
 
 
 def whole_turns(history: list[Entry]) -> list[list[Entry]]:
@@ -139,9 +143,9 @@ def size_of(turn: UserTurn | AssistantTurn) -> int:
 
 def _squeeze(turns: list[UserTurn | AssistantTurn], room: int) -> list[UserTurn | AssistantTurn]:
     """Cut the longest texts until the turns fit, so that short messages survive whole."""
-    limit = room * 3
-    while sum(map(size_of, shorter := [_cut_turn(turn, max(limit, 100)) for turn in turns])) > room and limit > 100:
-        limit = limit * 3 // 4
+    shorter, limit = turns, max(room * 3, SHORTEST_CUT)
+    while sum(map(size_of, shorter)) > room and limit >= SHORTEST_CUT:
+        shorter, limit = [_cut_turn(turn, limit) for turn in turns], limit * 3 // 4
     return shorter
 
 

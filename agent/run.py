@@ -81,7 +81,7 @@ class ActiveRun:
             details = {"run": self.lease.run_id, "agent": self.session.agent, "status": ending.status}
             log.info(
                 "run ended",
-                extra=details | vars(self.log.usage) | {"seconds": time.time() - self._started_at},
+                extra=details | vars(self.log.usage) | {"seconds": round(time.time() - self._started_at, 3)},
             )
             return True
         assert ending.answer

@@ -3,24 +3,21 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from agent import router
 from agent.attempts import GIVE_UP_AFTER, Suspects
 from agent.notices import language_of
-from intake.reading import Reader
+from intake.reading import Reader, SpeechUnavailable
 from media.errors import MediaError
 from memory import inbox, outbox, sessions
 from memory.database import Database, StoreError, Tx
 from memory.files import TooLarge
 from memory.sessions import Session, UnknownSession
 from memory.values import Attachment, Content, Message
-
-T = TypeVar("T")
 
 LINGER = 0.7
 """Seconds that an item waits for the rest of its album, or of a long paste."""
@@ -56,12 +53,8 @@ class Normalizer:
             if message.item.more_coming:
                 await asyncio.sleep(min(message.accepted_at + LINGER - time.time(), LINGER))
             await self._db.write(router.mark_ready, message, content)
-            outcome = {
-                "kind": content.kind,
-                "readable": not content.error,
-                "seconds": time.time() - message.accepted_at,
-            }
-            log.info("item normalized", extra={"message_id": message.id, "cause": content.error} | outcome)
+            outcome = {"message_id": message.id, "kind": content.kind, "cause": content.error}
+            log.info("item normalized", extra=outcome | {"seconds": round(time.time() - message.accepted_at, 3)})
 
     async def read_images_later(self, message_id: int) -> None:
         """For search, and for when history no longer shows the images."""
@@ -74,7 +67,8 @@ class Normalizer:
             if message.attempts >= GIVE_UP_AFTER:
                 await self._db.write(_store_image_text, message, replace(message.content, image_text="", doubtful=True))
                 return
-            await self._counted(message, self._read_images(message, urgent=False))
+            async with self._counted(message):
+                await self._read_images(message, urgent=False)
 
     async def read_images(self, message: Message, urgent: bool) -> Message:
         """For a prompt that cannot show the images."""
@@ -92,12 +86,20 @@ class Normalizer:
         sender = (session.channel, message.item.sender.id or session.id)
         share = self._shares.setdefault(sender, asyncio.Semaphore(FILES_AT_ONCE_PER_SENDER))
         try:
-            async with asyncio.timeout(self._deadline), share, self._suspects.turn(message.attempts):
-                return await self._counted(message, self._read(session, message, file, likely))
+            async with (
+                asyncio.timeout(self._deadline),
+                share,
+                self._suspects.turn(message.attempts),
+                self._counted(message),
+            ):
+                return await self._read(session, message, file, likely)
         except TimeoutError:
             reason = f"it was not ready within {self._deadline:g} s"
         except (MediaError, TooLarge) as error:
             reason = str(error)
+        except SpeechUnavailable as error:
+            log.error("%s", error)
+            reason = "speech recognition is unavailable at the moment"
         except (StoreError, UnknownSession):
             raise
         except Exception:
@@ -116,17 +118,16 @@ class Normalizer:
             return fetched
         return await self._reader.read(fetched, file.kind, likely, ocr=not self._sees.get(session.agent, True))
 
-    async def _counted(self, message: Message, work: Coroutine[Any, Any, T]) -> T:
+    @asynccontextmanager
+    async def _counted(self, message: Message) -> AsyncIterator[None]:
         """Count the attempt first, so that a file which kills the process is not tried for ever."""
         try:
             await self._db.write(inbox.table.update, message.id, attempts=message.attempts + 1)
-            return await work
+            yield
         except asyncio.CancelledError:
             with suppress(StoreError):  # A clean shutdown is not the file's fault.
                 await self._db.write(inbox.table.update, message.id, attempts=message.attempts)
             raise
-        finally:
-            work.close()
 
 
 def _surroundings(tx: Tx, message: Message) -> tuple[Session, list[str]]:

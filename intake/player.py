@@ -24,7 +24,7 @@ from memory.views import Conversation
 CHANNEL = "replay"
 FILES_AT_ONCE = 64
 NEXT_BURST_AFTER = 60
-"""Seconds after which a line cannot meet the run of the line before, for the sake of a hold."""
+"""A file is not held if the next line comes this many seconds later, since holding it would change nothing."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Player:
         self._own_history = own_history
         self._numbers = itertools.count()
         self._reading = asyncio.Semaphore(FILES_AT_ONCE)
-        self._prepared: dict[str, _Prepared] = {}
+        self._prepared: dict[str | None, _Prepared] = {}
         pipeline.normalizer.fetchers[outbox.route(agent, "test", CHANNEL)] = self._fetch
 
     async def read_ahead(self, lines: list[Line]) -> list[Content]:
@@ -73,7 +73,8 @@ class Player:
                 last_team_entry = await self._db.read(history.last_id, session_id)
         await self._idle_or(None, session_id)
         for item in items:
-            self._prepared.pop(item.file.source or "" if item.file else "", None)
+            if item.file:
+                del self._prepared[item.file.source]
         return await self._db.read(views.conversation, session_id)
 
     async def _read(self, file: RecordedFile) -> Content:
@@ -107,7 +108,7 @@ class Player:
             router.accept(tx, key, item, self._policy)
 
     async def _fetch(self, session: Session, message: Message, file: Attachment) -> Content:
-        prepared = self._prepared[file.source or ""]
+        prepared = self._prepared[file.source]
         await asyncio.sleep(message.accepted_at + prepared.hold - time.time())
         return prepared.content
 

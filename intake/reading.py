@@ -28,6 +28,10 @@ from memory.values import Content, Kind
 T = TypeVar("T")
 
 
+class SpeechUnavailable(Exception):
+    """The speech model does not load. That is the set-up's fault, and not the file's."""
+
+
 class Reader:
     def __init__(
         self, files: Files, cache: Callable[[], Database], transcriber: Transcriber, speech: SpeechOptions
@@ -42,15 +46,13 @@ class Reader:
         self._background = ThreadPoolExecutor(1, "ocr", initializer=_lower_priority)
 
     async def read(self, name: str, expected: Kind = "file", likely: Sequence[str] = (), ocr: bool = False) -> Content:
-        """A file that cannot be read gives content with an error."""
+        """A file that cannot be read gives content with an error. Raises SpeechUnavailable."""
         content = Content(expected, file=name)
         try:
             path = await self._files.path(name)
             content = replace(content, kind=await asyncio.to_thread(detect, path))
             if content.kind == "voice":
-                heard = await self._once(
-                    name, self._speech_recipe, Transcript, lambda: self.transcriber.transcribe(path, likely)
-                )
+                heard = await self._once(name, self._speech_recipe, Transcript, lambda: self._transcribe(path, likely))
                 return replace(
                     content,
                     text=heard.text,
@@ -100,6 +102,13 @@ class Reader:
         await self.transcriber.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._background.shutdown(wait=False, cancel_futures=True)
+
+    async def _transcribe(self, path: Path, likely: Sequence[str]) -> Transcript:
+        try:
+            await self.transcriber.load()
+        except MediaError as error:
+            raise SpeechUnavailable(f"{error}; check the [speech] settings") from None
+        return await self.transcriber.transcribe(path, likely)
 
     async def _once(
         self, name: str, recipe: str, cls: type[T], work: Callable[[], Awaitable[T]], urgent: bool = True

@@ -1,5 +1,6 @@
 """The command line. Each command imports its work only when called, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from collections.abc import Coroutine
@@ -53,7 +54,9 @@ def _options(
 
 @app.command()
 def replay(
-    paths: Annotated[list[Path], typer.Argument(help="Recordings, chat exports, or folders of them.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Recordings, chat exports, or folders of them.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = DEFAULT_OUT,
     team: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="An author who is the team. Repeatable.")
@@ -72,7 +75,7 @@ def replay(
     agent: AgentName = None,
     config: Config = None,
 ) -> None:
-    """Play recorded conversations through the pipeline, in test mode."""
+    """Play recorded conversations, in test mode."""
     from intake.recordings.values import ReadOptions
     from midrun.replay.command import PlayOptions, replay
     from midrun.wiring import chosen_agent
@@ -85,7 +88,7 @@ def replay(
 
 @app.command()
 def normalize(
-    files: Annotated[list[str], typer.Argument(help="Voice notes, videos, images or documents.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Voice notes, videos, images or documents.")],
     as_json: AsJson = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where prepared images go.")] = DEFAULT_OUT,
     ocr: Annotated[bool, typer.Option("--ocr", help="Read the text in images.")] = False,
@@ -126,7 +129,7 @@ def init() -> None:
 
 @app.command()
 def doctor(config: Config = None) -> None:
-    """Check the settings, model, speech, Telegram and MCP servers."""
+    """Check the set-up, and say how to mend it."""
     from midrun.commands.doctor import doctor
 
     _run(doctor(_settings(config)))
@@ -177,7 +180,7 @@ def forget(
 
 @app.command()
 def mcp(config: Config = None) -> None:
-    """Let an AI client build and test a bot, as an MCP server over stdio."""
+    """Serve MCP over stdio, for an AI client to build a bot."""
     from midrun.builder.server import serve_mcp
 
     _run(serve_mcp(config or Path("midrun.toml")))
@@ -185,7 +188,7 @@ def mcp(config: Config = None) -> None:
 
 @app.command()
 def copy_to_postgres(config: Config = None) -> None:
-    """Copy the SQLite store into the empty database at database_url."""
+    """Copy the SQLite store to an empty database_url."""
     from midrun.commands.history import copy_to_postgres
 
     _run(copy_to_postgres(_settings(config)))
@@ -236,6 +239,8 @@ def _run(command: Coroutine[Any, Any, bool | None]) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal that cannot show a chat's script is no reason to fail.
     try:
         app(prog_name="midrun")
     except (UserError, OSError) as error:

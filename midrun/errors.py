@@ -7,5 +7,6 @@ class UserError(Exception):
 
 def report(error: Exception) -> int:
     """Returns the exit status."""
-    print(f"Error: {error}", file=sys.stderr)
+    cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+    print(f"Error: {cause}", file=sys.stderr)
     return 2

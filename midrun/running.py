@@ -7,6 +7,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any
 
+from intake.reading import SpeechUnavailable
 from memory.database import StoreError
 from midrun.errors import UserError, report
 
@@ -24,7 +25,7 @@ def run(command: Coroutine[Any, Any, bool | None]) -> int:
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         try:
             status = 1 if runner.run(command) is False else 0
-        except (UserError, StoreError, OSError) as error:
+        except (UserError, StoreError, SpeechUnavailable, OSError) as error:
             status = report(error)
         except KeyboardInterrupt:
             status = INTERRUPTED

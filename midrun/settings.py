@@ -1,6 +1,7 @@
 """Every setting, with its default. `docs/reference.md` explains them."""
 
 import json
+import re
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from string import Formatter
@@ -25,8 +26,15 @@ from pydantic_settings import NoDecode
 
 from agent.notices import DEFAULTS
 from intake.keys import KeyTemplate
+from media.speech.interface import ALIASES, SIZES
 
 OPENAI_URL = "https://api.openai.com/v1"
+
+
+def _not_empty(path: object) -> object:
+    if path == "":  # It would mean the whole project folder.
+        raise ValueError("must not be empty; leave it out instead")
+    return path
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -54,7 +62,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | int) else value
 
 
-LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_beside_the_file)]
 Url = Annotated[str, AfterValidator(_web_address)]
 Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -97,6 +105,20 @@ class SpeechSettings(Section):
     def _folder_beside_the_file(cls, model: str, info: ValidationInfo) -> str:
         folder = _beside_the_file(Path(model), info)
         return str(folder) if (folder / "config.json").is_file() else model
+
+    @field_validator("language")
+    @classmethod
+    def _language_code(cls, language: str | None) -> str | None:
+        if language and not re.fullmatch(r"[a-zA-Z]{2,3}([-_]\w+)?", language):
+            raise ValueError('must be a code such as "en" or "ru"; leave it out to have it detected')
+        return re.split("[-_]", language)[0].lower() if language else None
+
+    @model_validator(mode="after")
+    def _known_model(self) -> Self:
+        """Checked here, since a server loads the model only when a customer's note is waiting for it."""
+        if not (self.base_url or self.model in (*SIZES, *ALIASES) or Path(self.model).parent.name):
+            raise ValueError(f"speech.model must be a folder, a Hugging Face repository or one of {', '.join(SIZES)}")
+        return self
 
 
 class TelegramSettings(Section):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agent.models.base import Blind, Context, ImagesRejected, Model, ModelError, Overflow, Response
-from agent.prompts import AFTER_TOOLS, Limits, Prompts
+from agent.prompts import AFTER_TOOLS, Limits, Prompts, has_images
 from agent.text import cut
 from memory.values import Entry, Note
 
@@ -57,7 +57,7 @@ class ModelResponder:
                 if tokens < SMALLEST_BUDGET:
                     raise
                 limits = replace(limits, tokens=tokens, strict=True)
-        if limits.strict and not any(map(Prompts.has_images, context.history)):
+        if limits.strict and not any(map(has_images, context.history)):
             # Images are left out of this lesson: their cost is a guess, and one chat must not shrink every other.
             self.limits = replace(self.limits, tokens=max(limits.tokens, self.limits.tokens // 2))
         context.usage.add(response.usage)

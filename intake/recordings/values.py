@@ -43,7 +43,7 @@ class RecordedFile:
 class Line:
     id: str
     """As recorded or, without one, made up so that it is unique in the conversation."""
-    at: float | str
+    at: int | float | str
     """As recorded: seconds, or an ISO time."""
     seconds: float
     """On a clock of any origin. It never goes back within a conversation."""

@@ -6,6 +6,11 @@ from pathlib import Path
 from typing import Protocol
 
 DEFAULT_MODEL = "small"
+SIZES = (
+    *("tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en"),
+    *("large-v2", "large-v3", "large-v3-turbo"),
+)
+ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,8 @@ from huggingface_hub import hf_hub_download, snapshot_download
 
 from media.errors import MediaError
 from media.speech.convert import CHECKPOINT_FILES, write_ctranslate2
+from media.speech.interface import ALIASES, SIZES
 
-SIZES = (
-    *("tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en"),
-    *("large-v2", "large-v3", "large-v3-turbo"),
-)
-ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"}
 FILES = [*CHECKPOINT_FILES, "model.bin", "*config.json", "tokenizer.json", "vocabulary.*"]
 # Fine-tuned checkpoints often leave out the tokenizer; the size of the vocabulary tells which it is.
 TOKENIZERS = {51864: "tiny.en", 51865: "tiny", 51866: "large-v3-turbo"}

@@ -2,7 +2,6 @@
 
 import sys
 from datetime import datetime
-from textwrap import shorten
 from typing import Any
 
 from rich.table import Column, Table
@@ -89,12 +88,13 @@ def _table(found: list[tuple[Session, RunView]]) -> Table:
     numbers = [Column(name, justify="right", no_wrap=True) for name in ("Received", "Tools", "Tokens", "Time")]
     table = Table(
         Column("Started", no_wrap=True),
-        Column("Session", overflow="fold"),
+        Column("Session", overflow="fold", max_width=28),
         Column("Status", no_wrap=True),
         *numbers,
-        "Reply",
+        Column("Reply", no_wrap=True, ratio=1),
         box=None,
         pad_edge=False,
+        expand=True,
     )
     for session, view in found:
         run = view.run
@@ -106,6 +106,6 @@ def _table(found: list[tuple[Session, RunView]]) -> Table:
             str(len(view.calls)),
             f"{run.log.usage.total_tokens:,}",
             f"{run.ended_at - run.started_at:.1f} s" if run.ended_at else "",
-            plain(shorten(view.answer or run.error or "", 60, placeholder="…")),
+            plain(" ".join((view.answer or run.error or "").split())),
         )
     return table

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from intake.reading import SpeechUnavailable
 from memory.files import Files
 from memory.values import Content
 from midrun import wiring
@@ -25,7 +26,10 @@ async def normalize(settings: Settings, paths: list[str], out: Path, *, as_json:
 
             async def read(path: Path) -> tuple[Content, list[Path]]:
                 async with at_once:
-                    content = await reader.read_path(path, ocr=ocr)
+                    try:
+                        content = await reader.read_path(path, ocr=ocr)
+                    except SpeechUnavailable as error:
+                        content = Content("voice", error=str(error))
                     return content, await _export(files, content, path, out)
 
             tasks = [asyncio.create_task(read(Path(path))) for path in paths]

@@ -12,6 +12,7 @@ from rich.progress import MofNCompleteColumn
 from rich.progress import Progress as Bar
 
 from intake.player import Player
+from intake.reading import SpeechUnavailable
 from intake.recordings.find import find_chats
 from intake.recordings.values import Line, ReadOptions, RecordedChat, RecordingError
 from intake.tasks import run_together
@@ -76,6 +77,9 @@ async def replay(
             totals = write_results(out, batch.results(), unreadable, earlier)
             write_report(out, batch.results(), totals, unreadable)
             is_whole = not batch.had_errors
+        except asyncio.CancelledError:
+            warn("Interrupted. The same command goes on from here.")
+            raise
         finally:
             progress.close(keep=not is_whole)
     if batch.resumed:
@@ -137,7 +141,7 @@ class _Batch:
                 self.resumed += 1
                 return place
             played = await self._play(chat, lines)
-        except StoreError:
+        except (StoreError, SpeechUnavailable):  # No other conversation would fare better.
             raise
         except Exception as error:
             if not isinstance(error, RecordingError):

@@ -72,6 +72,14 @@ async def test_an_overflow_trims_and_retries(rig, model, error):
     assert any("[Cut here" in call.last for call in model.calls)
 
 
+async def test_a_follow_up_still_sees_a_turn_that_was_larger_than_the_budget(rig):
+    await rig.start({"context_tokens": 1000})
+    assert "[Cut here" not in (await rig.turn("The contract: " + "clause " * 2000, "It is a lease")).text
+    follow_up = await rig.turn("For how long?")
+    assert all(words in follow_up.text for words in ("The contract", "[Cut here", "It is a lease"))
+    assert tokens_in(follow_up.text) < 1000
+
+
 async def test_old_images_give_way_to_their_text(rig, model):
     await rig.start()
     await rig.send_file(MEDIA / "order-1042.png")

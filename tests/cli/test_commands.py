@@ -107,7 +107,7 @@ async def test_doctor_passes_a_sound_set_up_and_says_how_to_mend_a_broken_one(tm
         sound = await midrun(tmp_path, "doctor")
         model.script = lambda call: call.answer("I ignore tools and images.")
         dead = {"command": sys.executable, "args": ["-c", "pass"]}
-        settings["speech"] = {"model": "no-such-size"}
+        settings["speech"] = {"language": "zz"}
         write_config(
             tmp_path, **settings, telegram=bot | {"token": "1:wrong-token"}, agents={"default": {"mcp": {"shop": dead}}}
         )

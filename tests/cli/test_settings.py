@@ -43,6 +43,9 @@ def test_a_single_value_does_for_a_list(tmp_path, monkeypatch, value, allowed):
         ('[telegram]\nallow = ["@someone"]', "telegram.allow.0: must be a numeric"),
         ('[notices.en]\nfailed = "Sorry, {name}"', "notices: en.failed"),
         ('database_url = "mysql://user:SECRET@host"', "database_url"),
+        ('[speech]\nmodel = "smal"', "speech.model must be"),
+        ('[speech]\nlanguage = "russian"', "speech.language: must be a code"),
+        ('[agents.default]\nknowledge = ""', "agents.default.knowledge: must not be empty"),
         ("[model", "not valid TOML"),
     ],
 )

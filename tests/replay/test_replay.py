@@ -179,6 +179,11 @@ async def test_no_agent_gives_transcripts_only_and_terminal_codes_stay_out(repla
     assert ("[red]" in result.out, "\x1b" in result.out) == (True, False)
 
 
+async def test_a_speech_model_that_does_not_load_stops_the_replay(tmp_path):
+    result = await midrun(tmp_path, "replay", MEDIA / "questions.jsonl", MIDRUN_SPEECH__LANGUAGE="zz")
+    assert (result.status, "check the [speech] settings" in result.err) == (2, True)
+
+
 async def test_one_session_name_in_two_recordings_is_two_sessions(tmp_path, model):
     model.script = lambda call: call.answer(call.text)
     (folder := tmp_path / "chats").mkdir()

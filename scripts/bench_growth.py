@@ -9,6 +9,11 @@ from scripts.bench_console import all_rows, insert
 from scripts.bench_serve import http_turns
 from scripts.stage import open_stage, parser, print_table
 
+SIZE = {
+    "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+    "postgres": "SELECT pg_database_size(current_database())",
+}
+
 
 async def turn_time(messages: int, on_postgres: bool) -> list[str]:
     async with open_stage(on_postgres) as stage:
@@ -20,11 +25,15 @@ async def turn_time(messages: int, on_postgres: bool) -> list[str]:
             for table in ("sessions", "inbox", "history", "runs", "outbox") if on_postgres else ():
                 restart = f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"
                 await store.db.write(lambda tx, sql: tx.execute(sql), f"{restart}; ANALYZE {table}")
-        return [f"{stored:,}", f"{median(await http_turns(await stage.start())) * 1000:.1f}"]
+            size = await store.db.read(lambda tx: tx.execute(SIZE[tx.dialect])[0][0])
+        return [f"{stored:,}", f"{size / 1e6:,.0f}", f"{median(await http_turns(await stage.start())) * 1000:.1f}"]
 
 
 async def main(postgres: bool) -> None:
-    print_table(["Stored messages", "Median turn, ms"], [await turn_time(size, postgres) for size in (1000, 1_000_000)])
+    print_table(
+        ["Stored messages", "Database, MB", "Median turn, ms"],
+        [await turn_time(size, postgres) for size in (1000, 1_000_000)],
+    )
 
 
 if __name__ == "__main__":

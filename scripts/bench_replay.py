@@ -1,4 +1,4 @@
-"""Times `midrun replay` on text conversations of ten turns each, with an instant model on loopback."""
+"""Times `midrun replay` on text conversations of ten messages each, with an instant model on loopback."""
 
 import asyncio
 import json
@@ -14,24 +14,25 @@ from tests.processes import start
 PHRASE = "where is my order the teapot arrived broken can I return it please thanks tomorrow доставка заказ когда"
 
 
-def write_recording(path: Path, messages: int) -> None:
-    """Sessions are interleaved, and each message is a turn of its own."""
+def write_recording(path: Path, messages: int, burst: int = 1) -> None:
+    """Sessions are interleaved, and each burst of messages is a turn."""
     draw, sessions = random.Random(1), max(messages // 10, 1)
     with path.open("w") as file:
         for number in range(messages):
             text = " ".join([*draw.choices(PHRASE.split(), k=draw.randint(3, 20)), str(number)])
             file.write(
-                json.dumps({"session": f"s{number % sessions}", "at": number // sessions * 600, "text": text}) + "\n"
+                json.dumps({"session": f"s{number % sessions}", "at": number // sessions // burst * 600, "text": text})
+                + "\n"
             )
 
 
-async def replay(messages: int) -> list[str]:
+async def replay(messages: int, burst: int) -> list[str]:
     def answer(call: Any) -> None:
         stage.model.calls.clear()
         answer_at_once(call)
 
     async with open_stage(script=answer) as stage:
-        write_recording(stage.folder / "month.jsonl", messages)
+        write_recording(stage.folder / "month.jsonl", messages, burst)
         began, peak = time.monotonic(), 0.0
         process = await start(stage.folder, "replay", "month.jsonl")
         finishing = asyncio.create_task(process.communicate())
@@ -45,12 +46,13 @@ async def replay(messages: int) -> list[str]:
     return [f"{messages:,}", f"{turns:,}", f"{seconds:.1f}", f"{turns / seconds:.0f}", f"{peak:.0f}"]
 
 
-async def main(sizes: list[int]) -> None:
-    rows = [await replay(messages) for messages in sizes]
+async def main(sizes: list[int], burst: int) -> None:
+    rows = [await replay(messages, burst) for messages in sizes]
     print_table(["Messages", "Turns", "Seconds", "Turns a second", "Peak memory, MB"], rows)
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("sizes", type=int, nargs="*", default=[10_000, 100_000])
+    options.add_argument("--burst", type=int, default=1, help="messages that arrive together")
     asyncio.run(main(**vars(options.parse_args())))

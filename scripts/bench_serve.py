@@ -14,7 +14,7 @@ from tests.processes import API_TOKEN, Served
 
 TURNS = 200
 CONNECTIONS = 64
-FLOOD = 20_000
+FLOOD = 10_000
 
 Row = tuple[str, str]
 
@@ -31,8 +31,8 @@ async def measure(on_postgres: bool) -> AsyncIterator[Row]:
             yield row
         stage.model.script = answer_at_once
         yield "HTTP, from posting to the reply", _spread(await http_turns(server))
-        for sessions in (50, 1000, FLOOD):
-            accepted, done = await _flood(stage, server, sessions, FLOOD // (10 if on_postgres else 1))
+        for sessions in (50, FLOOD):
+            accepted, done = await _flood(stage, server, sessions, FLOOD // (5 if on_postgres else 1))
             label = f"{sessions:,} sessions" if sessions < FLOOD else "a session each"
             yield f"HTTP messages a second, {label}: accepted (and answered)", f"{accepted:,.0f} ({done:,.0f})"
         if worker:

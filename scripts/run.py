@@ -19,6 +19,8 @@ TASKS = {
     "sample": (".", ["midrun", "replay", "samples/conversations", "--config", "samples/midrun.toml"]),
     "tests": (".[test]", ["pytest"]),
 }
+# Done ahead, so that the download shows its progress and counts against no test's time limit.
+FETCH_SPEECH_MODEL = "import asyncio, media.speech as s; asyncio.run(s.open_transcriber(s.SpeechOptions()).load())"
 
 
 def install(target: str) -> None:
@@ -42,6 +44,8 @@ def main() -> None:
         sys.exit(__doc__)
     target, command = TASKS[sys.argv[1]]
     install(target)
+    if sys.argv[1] == "tests":
+        subprocess.run([str(PYTHON), "-c", FETCH_SPEECH_MODEL], cwd=ROOT)
     sys.exit(subprocess.run([str(PYTHON), "-m", *command, *sys.argv[2:]], cwd=ROOT).returncode)
 
 

@@ -47,7 +47,14 @@ class Finished:
 async def start(folder, *arguments, command=COMMAND, **env):
     pipe = asyncio.subprocess.PIPE
     return await asyncio.create_subprocess_exec(
-        *command, *map(str, arguments), cwd=folder, env=environment(**env), stdin=pipe, stdout=pipe, stderr=pipe
+        *command,
+        *map(str, arguments),
+        cwd=folder,
+        env=environment(**env),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background shell has it ignored.
     )
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from agent import lease, loop
 from agent.agents import Agent
 from agent.attempts import GIVE_UP_AFTER, Suspects
+from agent.flood import Flood
 from agent.lease import Ending, Replaced
 from agent.models.base import CapSpent, ModelError, Rejected
 from agent.notices import Notices, language_of
@@ -17,29 +18,25 @@ from memory.database import Database, StoreError
 from memory.runs import Status
 from memory.sessions import UnknownSession
 
-STARTING_AT_ONCE = 4
-"""Any number of runs go on at once, but few start with each commit. In a flood that leaves the processor to
-accepting, and each run that has had to wait takes several messages."""
-
 log = logging.getLogger("midrun.runs")
 
 
 class Runner:
     def __init__(self, db: Database, agents: Mapping[str, Agent], notices: Notices) -> None:
+        self.flood = Flood()
         self._db = db
         self._agents = agents
         self._notices = notices
         self._suspects = Suspects()
-        self._starting = asyncio.Semaphore(STARTING_AT_ONCE)
 
     async def run(self, run_id: int) -> None:
-        async with self._starting:
+        async with self.flood.turn_to_start():
             run = await self._db.read(runs.table.get, run_id)
         if run is None:
             return
         with suppress(Replaced, UnknownSession), self._db.signals.watch("inbox", run.session_id) as news:
             async with self._suspects.turn(run.attempts):
-                async with self._starting:
+                async with self.flood.turn_to_start():
                     claim = await self._db.write(lease.claim, run.session_id, run_id)
                 if claim:
                     await self._drive(ActiveRun(self._db, claim, news), claim.run.attempts)

@@ -43,6 +43,7 @@ class Pipeline:
 
     async def accept(self, key: SessionKey, item: Item) -> Receipt:
         """Returns once the item is safely stored."""
+        self.runner.flood.note_arrival()
         receipt = await self.store.db.write(router.accept, key, item, self.routings[key.agent].policy)
         log_accepted(key, receipt)
         return receipt

@@ -29,6 +29,7 @@ async def main(postgres: bool) -> None:
     async with open_stage(postgres) as stage:
         folder = stage.folder
         stage.configure(agents={"default": {"tools": ["tools.py"], "knowledge": "knowledge"}})
+        write_recording(folder / "small.jsonl", 3)
         write_recording(folder / "large.jsonl", 1000)
 
         async def command(*arguments: object, stdin: bytes = b"") -> None:
@@ -44,7 +45,7 @@ async def main(postgres: bool) -> None:
         commands: dict[str, Callable[[], Awaitable[object]]] = {
             "`--help`": partial(command, "--help"),
             "`init`": partial(command, "init"),
-            "`replay`, 3 messages": partial(command, "replay", "recordings"),
+            "`replay`, 3 turns": partial(command, "replay", "small.jsonl"),
             "`replay`, 1,000 turns": partial(command, "replay", "large.jsonl"),
             "`normalize`, a screenshot": partial(command, "normalize", MEDIA / "order-1042.png"),
             "`normalize --ocr`, a screenshot": partial(command, "normalize", "--ocr", MEDIA / "order-1042.png"),

@@ -19,7 +19,7 @@ async def turn_time(messages: int, on_postgres: bool) -> list[str]:
     async with open_stage(on_postgres) as stage:
         async with wiring.open_store(stage.settings) as store:
             rows, stored = all_rows(), 0
-            while stored < messages and (some := list(itertools.islice(rows, 4080))):
+            while stored < messages and (some := list(itertools.islice(rows, 2300))):
                 await store.db.write(insert, some)
                 stored += sum(table == "inbox" for table, _ in some)
             for table in ("sessions", "inbox", "history", "runs", "outbox") if on_postgres else ():

@@ -4,30 +4,29 @@ import asyncio
 import time
 from pathlib import Path
 
+from memory import inbox
+from memory.database import ANY_KEY, until
+from midrun import wiring
 from scripts.speech_clips import as_note, read_clips
 from scripts.stage import open_stage, parser, print_table
-from tests.processes import COMMAND, MEDIA
-
-NOTES = 80
+from tests.processes import COMMAND
 
 
 async def notes_a_second(speech: Path, workers: int) -> float:
-    async with open_stage(on_postgres=True) as stage:
+    """No agent runs, since on two cores it would take its time from the second worker."""
+    async with open_stage(on_postgres=True) as stage, wiring.open_store(stage.settings) as store:
         clips = [clip for clip in read_clips(speech, "held-out") if clip.text and clip.seconds <= 15]
-        notes = [as_note(clip, stage.folder) for clip in clips[:: len(clips) // NOTES][:NOTES]]
-        server = await stage.start("serve", "--queues", "agent")
+        notes = [as_note(clip, stage.folder).path for clip in clips]
+        server = await stage.start("serve", "--queues", "none")
         for core in range(workers):
             pinned = ["taskset", "--cpu-list", str(core), *COMMAND]
             await stage.start("worker", "--queues", "media", command=pinned, MIDRUN_SPEECH__PRELOAD="true")
-        await server.send(file=MEDIA / "returns.ogg")
-        await server.replies()
         await asyncio.sleep(5)  # For every worker to have loaded its model.
         began = time.monotonic()
         for number, note in enumerate(notes):
-            await server.send(session=f"s{number}", file=note.path)
-        for number in range(NOTES):
-            await server.replies(1, f"s{number}")
-        return NOTES / (time.monotonic() - began)
+            await server.send(session=f"s{number}", file=note)
+        await until(store.db, "session", ANY_KEY, lambda tx: not inbox.unfinished_jobs(tx))
+        return len(notes) / (time.monotonic() - began)
 
 
 async def main(speech: Path) -> None:

@@ -63,7 +63,7 @@ async def work(db: Database, url: str, queues: Collection[str], perform: Callabl
                 del running[context.job.id]
 
     # Few media jobs at a time, so that a backlog stays in the queue, where any worker can take it.
-    slots = {"media": 2 * _cores() + LANES_PER_SESSION, "ocr": 1} if "media" in queues else {}
+    slots = {"media": _cores() + LANES_PER_SESSION, "ocr": 1} if "media" in queues else {}
     slots |= {"agent": 1000} if "agent" in queues else {}
     workers = [_worker(app, queue, concurrency) for queue, concurrency in slots.items()]
     stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from agent import lease
+from agent.flood import Flood
 from agent.lease import Claim, Ending, Look
 from memory.database import Database
 from memory.values import Entry, Message, ModelCall, Note, Sender, Step
@@ -22,7 +23,7 @@ log = logging.getLogger("midrun.runs")
 
 
 class ActiveRun:
-    def __init__(self, db: Database, claim: Claim, news: asyncio.Event) -> None:
+    def __init__(self, db: Database, claim: Claim, news: asyncio.Event, flood: Flood) -> None:
         self.db = db
         self.lease = claim.lease
         self.session = claim.session
@@ -32,6 +33,7 @@ class ActiveRun:
         self.stopped = False
         self._started_at = claim.run.started_at
         self._news = news
+        self._flood = flood
 
     @property
     def last_message(self) -> Message | None:
@@ -46,8 +48,9 @@ class ActiveRun:
         """Take what has arrived, waiting out pending items. Returns whether there was anything."""
         known = len(self.history)
         while True:
-            self._news.clear()
-            taken, look = await self.db.write(lease.read, self.lease)
+            async with self._flood.turn():
+                self._news.clear()
+                taken, look = await self.db.write(lease.read, self.lease)
             self.history += taken
             self.stopped = look.stopped
             if look.stopped or not look.pending:

@@ -30,16 +30,16 @@ class Runner:
         self._suspects = Suspects()
 
     async def run(self, run_id: int) -> None:
-        async with self.flood.turn_to_start():
+        async with self.flood.turn():
             run = await self._db.read(runs.table.get, run_id)
         if run is None:
             return
         with suppress(Replaced, UnknownSession), self._db.signals.watch("inbox", run.session_id) as news:
             async with self._suspects.turn(run.attempts):
-                async with self.flood.turn_to_start():
+                async with self.flood.turn():
                     claim = await self._db.write(lease.claim, run.session_id, run_id)
                 if claim:
-                    await self._drive(ActiveRun(self._db, claim, news), claim.run.attempts)
+                    await self._drive(ActiveRun(self._db, claim, news, self.flood), claim.run.attempts)
 
     async def summarize(self, session_id: int) -> None:
         session = await self._db.read(sessions.table.get, session_id)

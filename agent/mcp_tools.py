@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -18,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agent.models.base import ToolSpec
+from agent.text import tool_name
 from agent.tools import OutcomeUnknown, Scope, Tool, ToolFailed
 
 CONNECT_SECONDS = 20
@@ -124,7 +124,7 @@ class McpServer:
 
     def _as_tool(self, listed: mcp.Tool) -> Tool:
         hinted = bool(listed.annotations and listed.annotations.read_only_hint)
-        spec = ToolSpec(re.sub(r"[^A-Za-z0-9_-]", "_", listed.name)[:64], listed.description or "", listed.input_schema)
+        spec = ToolSpec(tool_name(listed.name), listed.description or "", listed.input_schema)
         read_only = self.options.read_only.get(listed.name, hinted)
         return Tool(spec, partial(self._call, listed.name), read_only, self.options.timeout)
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from agent.models.base import AssistantTurn, Image, ModelError, Prompt, Rejected, Response, UserTurn
-from agent.models.endpoint import Endpoint, ParameterRefused, tool_call, wire_arguments, wire_name
+from agent.models.endpoint import Endpoint, ParameterRefused, tool_call, wire_arguments
+from agent.text import tool_name
 from memory.values import ToolCall, Usage
 
 # Anything else in a response's message is the vendor's own, and goes back unchanged.
@@ -92,7 +93,7 @@ def _user_content(turn: UserTurn) -> str | list[dict[str, Any]]:
 
 
 def _wire_call(call: ToolCall) -> dict[str, Any]:
-    function = {"name": wire_name(call), "arguments": wire_arguments(call)}
+    function = {"name": tool_name(call.name), "arguments": wire_arguments(call)}
     return {"id": call.id, "type": "function", "function": function}
 
 

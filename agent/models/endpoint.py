@@ -144,7 +144,3 @@ def wire_arguments(call: ToolCall) -> str:
         return call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
     except (ValueError, RecursionError):
         return "{}"
-
-
-def wire_name(call: ToolCall) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64]

@@ -3,7 +3,8 @@
 from typing import Any
 
 from agent.models.base import AssistantTurn, Image, Prompt, Rejected, Response, UserTurn
-from agent.models.endpoint import Endpoint, tool_call, wire_arguments, wire_name
+from agent.models.endpoint import Endpoint, tool_call, wire_arguments
+from agent.text import tool_name
 from memory.values import ToolCall, Usage
 
 
@@ -36,7 +37,7 @@ class ResponsesModel:
             {
                 "type": "function_call",
                 "call_id": call.id,
-                "name": wire_name(call),
+                "name": tool_name(call.name),
                 "arguments": wire_arguments(call),
             }
             for call in turn.calls

@@ -1,1 +1,1 @@
-"""The router, the loop, tools and model adapters."""
+"""Sessions and their runs, tools, and the built-in loop with its models."""

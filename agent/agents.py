@@ -1,20 +1,19 @@
 """An agent, wired up and ready to run."""
 
-from dataclasses import dataclass, field
+from typing import Protocol
 
-from agent.models.base import Responder
-from agent.summary import Summarizer
-from agent.tools import Toolbox
+from midrun.agent.run import Run
+from midrun.memory.database import Database
 
 
-@dataclass(frozen=True)
-class Agent:
-    name: str
-    responder: Responder
-    instructions: str = ""
-    toolbox: Toolbox = field(default_factory=Toolbox)
-    summarizer: Summarizer | None = None
-    max_steps: int = 12
-    timeout: float = 180
-    live_tools: bool = False
-    """Run tools with side effects in test mode too."""
+class Agent(Protocol):
+    """Whatever drives runs: the built-in loop, or any other."""
+
+    async def drive(self, run: Run) -> None:
+        """Work until `run.finish` has taken an answer. If this raises, the sender is told and a person is asked.
+
+        A new message does not cancel it. A stop or a shutdown does, once a call with side effects has finished.
+        """
+
+    async def summarize(self, db: Database, session_id: int) -> None:
+        """Called off the reply path, after a run that finished with `summarize`."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from memory.values import Message
-from memory.words import is_cyrillic
+from midrun.memory.values import Message
+from midrun.memory.words import is_cyrillic
 
 DEFAULTS = {
     "en": {

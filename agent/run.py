@@ -1,115 +1,111 @@
-"""A run in progress: the loop's view of its session."""
+"""A run in progress, as any loop drives it: read the inbox, call tools, finish. The session rules are kept here."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from agent import lease
-from agent.flood import Flood
-from agent.lease import Claim, Ending, Look
-from memory.database import Database
-from memory.values import Entry, Message, ModelCall, Note, Sender, Step
+from midrun.agent.backpressure import Backpressure
+from midrun.agent.session import run_transactions
+from midrun.agent.session.run_transactions import Claim, Ending
+from midrun.agent.tools.base import Toolbox
+from midrun.agent.tools.step import StepRunner
+from midrun.common.tasks import cancel_when
+from midrun.memory.database import Database
+from midrun.memory.runs import Status
+from midrun.memory.values import Answer, Entry, Message, Step
 
 T = TypeVar("T")
-
-DRAFT_NOT_SENT = (
-    "You drafted this reply, but it was NOT sent, because more messages arrived:\n{draft}\n"
-    "Write one new reply that takes the messages below into account."
-)
 
 log = logging.getLogger("midrun.runs")
 
 
-class ActiveRun:
-    def __init__(self, db: Database, claim: Claim, news: asyncio.Event, flood: Flood) -> None:
-        self.db = db
-        self.lease = claim.lease
+class Stopped(Exception):
+    """The sender has stopped the run, or a person has taken over."""
+
+
+class RunFailed(Exception):
+    """Raised by a loop that gives up. `notice` names what the sender is told."""
+
+    def __init__(self, error: str, status: Status = "failed", notice: str = "failed", rejected: bool = False) -> None:
+        super().__init__(error)
+        self.status = status
+        self.notice = notice
+        self.rejected = rejected
+
+
+class Run:
+    def __init__(
+        self, db: Database, claim: Claim, inbox_changed: asyncio.Event, backpressure: Backpressure, live_tools: bool
+    ) -> None:
+        self.id = claim.run.id
         self.session = claim.session
-        self.history = claim.history
-        self.history_after = claim.run.history_after
+        self.entries = claim.history
+        """The session's history as far as it has been read, this run's part included."""
+        self.began_after = claim.run.history_after
+        """Entries with a higher id are this run's."""
         self.log = claim.run.log
-        self.stopped = False
-        self._started_at = claim.run.started_at
-        self._news = news
-        self._flood = flood
+        self.has_ended = False
+        self._db = db
+        self._claim = claim
+        self._inbox_changed = inbox_changed
+        self._backpressure = backpressure
+        self._executes_effects = live_tools or claim.session.mode == "live"
+        self._open_step: StepRunner | None = None
+
+    @property
+    def messages(self) -> list[Message]:
+        """Those that this run has read, in order."""
+        return [each.value for each in self.entries if each.id > self.began_after and isinstance(each.value, Message)]
 
     @property
     def last_message(self) -> Message | None:
-        values = (entry.value for entry in reversed(self.history))
+        values = (entry.value for entry in reversed(self.entries))
         return next((each for each in values if isinstance(each, Message) and each.item.role == "customer"), None)
 
-    @property
-    def sender(self) -> Sender:
-        return message.item.sender if (message := self.last_message) else Sender()
-
-    async def read_inbox(self) -> bool:
-        """Take what has arrived, waiting out pending items. Returns whether there was anything."""
-        known = len(self.history)
+    async def read(self) -> list[Message]:
+        """Take the messages that have arrived since, waiting out pending ones. Raises Stopped."""
+        known = len(self.entries)
         while True:
-            async with self._flood.turn():
-                self._news.clear()
-                taken, look = await self.db.write(lease.read, self.lease)
-            self.history += taken
-            self.stopped = look.stopped
-            if look.stopped or not look.pending:
-                return len(self.history) > known
-            await self._news.wait()
+            async with self._backpressure.slot():
+                self._inbox_changed.clear()
+                taken, inbox = await self._db.write(run_transactions.read_inbox, self._claim.token)
+            self.entries += taken
+            if inbox.stopped:
+                raise Stopped
+            if not inbox.pending:
+                return [each.value for each in self.entries[known:] if isinstance(each.value, Message)]
+            await self._inbox_changed.wait()
 
-    async def has_news(self) -> bool:
-        return _is_news(await self.db.read(lease.look, self.lease))
+    async def cancel_on_message(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """For work that a message makes worthless, such as a model call. None if one became ready first."""
+        return await cancel_when(self._inbox_changed, self._has_ready_message, work)
 
-    async def unless_news(self, model_call: Coroutine[Any, Any, T]) -> T | None:
-        """Make a model call, but cancel it as soon as a message is ready or the run is stopped."""
-        record = ModelCall(time.time(), 0, "failed")
-        try:
-            result = await self._unless(_is_news, model_call)
-            record.outcome = "cancelled" if result is None else "used"
-            return result
-        finally:
-            record.ended_at = time.time()
-            self.log.model_calls.append(record)
+    async def call_tools(self, step: Step, toolbox: Toolbox) -> None:
+        """Give each of the step's calls a status and a result. None with side effects starts while a message waits."""
+        self._open_step = StepRunner(self._db, self._claim, step, self._executes_effects)
+        await self._open_step.run_calls(list(step.calls), toolbox)
+        await self._close_step()
 
-    async def unless_stopped(self, work: Coroutine[Any, Any, None]) -> None:
-        await self._unless(lambda look: look.stopped, work)
+    async def finish(self, answer: Answer | None, *, flag: str | None = None, summarize: bool = False) -> bool:
+        """End the run, and send the answer. False if a message has made it stale: read, and answer anew."""
+        return await self.end(Ending("completed", answer, flag=flag, summarize=summarize))
 
-    def add_step(self, entry_id: int, step: Step) -> None:
-        self.history.append(Entry(entry_id, self.lease.run_id, step))
-
-    async def finish(self, ending: Ending) -> bool:
-        """Returns False if an answer came too late. The model is then shown it as a draft."""
+    async def end(self, ending: Ending) -> bool:
+        await self._close_step()
         answers = self.last_message.ref if self.last_message else None
-        if await self.db.write(lease.finish, self.lease, ending, self.log, answers):
-            details = {"run": self.lease.run_id, "agent": self.session.agent, "status": ending.status}
-            log.info(
-                "run ended",
-                extra=details | vars(self.log.usage) | {"seconds": round(time.time() - self._started_at, 3)},
-            )
-            return True
-        assert ending.answer
-        self.log.model_calls[-1].outcome = "discarded"
-        self.history = [entry for entry in self.history if not isinstance(entry.value, Note)]
-        note = Note(DRAFT_NOT_SENT.format(draft=ending.answer.text))
-        self.history.append(Entry(self.history[-1].id, self.lease.run_id, note))
-        return False
+        self.has_ended = await self._db.write(run_transactions.finish_run, self._claim.token, ending, self.log, answers)
+        if self.has_ended:
+            details = {"run": self.id, "agent": self.session.agent, "status": ending.status}
+            seconds = round(time.time() - self._claim.run.started_at, 3)
+            log.info("run ended", extra=details | vars(self.log.usage) | {"seconds": seconds})
+        return self.has_ended
 
-    async def _unless(self, interrupts: Callable[[Look], bool], work: Coroutine[Any, Any, T]) -> T | None:
-        task = asyncio.create_task(work, name=f"run-{self.lease.run_id}")
-        task.add_done_callback(lambda _: self._news.set())
-        try:
-            while not task.done():
-                await self._news.wait()
-                self._news.clear()
-                if not task.done() and interrupts(await self.db.read(lease.look, self.lease)):
-                    return None
-            return task.result()
-        finally:
-            if task.cancel():
-                await asyncio.wait([task])
-            if not task.cancelled():
-                task.exception()  # An interrupted call's failure is of no interest.
+    async def _has_ready_message(self) -> bool:
+        return (await self._db.read(run_transactions.peek_inbox, self._claim.token)).ready
 
-
-def _is_news(look: Look) -> bool:
-    return look.stopped or look.ready
+    async def _close_step(self) -> None:
+        if runner := self._open_step:
+            self.entries.append(Entry(await runner.close(), self.id, runner.step))
+            self._open_step = None

@@ -3,60 +3,37 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
+from functools import partial
 
-from intake.tasks import KeyedTasks
-from memory import outbox
-from memory.database import ANY_KEY, Database, StoreError
-from memory.outbox import Reply
+from midrun.common.retry import Outage, retry
+from midrun.common.tasks import KeyedTasks, uninterrupted
+from midrun.intake.channel import Channel, Readdressed, Refused, Uncertain
+from midrun.intake.outgoing import fit_to_channel
+from midrun.memory import outbox, sessions
+from midrun.memory.database import ANY_KEY, StoreError, Tx
+from midrun.memory.outbox import Reply
+from midrun.memory.store import Store
 
 UNCERTAIN_SENDS = 3
 GIVE_UP_AFTER_HOURS = 24
-LONGEST_PAUSE = 60
-
-Part = Callable[[], Awaitable[None]]
 
 log = logging.getLogger("midrun.delivery")
 
 
-class Refused(Exception):
-    """The channel will never take this reply."""
+class _TryAgain(Outage):
+    pass
 
 
-class NotSent(Exception):
-    """It did not go out, and may later."""
-
-    def __init__(self, cause: str, wait: float | None = None) -> None:
-        super().__init__(cause)
-        self.wait = wait
-
-
-class Uncertain(Exception):
-    """It may have arrived."""
-
-
-class Outlet(Protocol):
-    def parts(self, reply: Reply) -> Sequence[Part]:
-        """The sends that make up a reply. Each raises Refused, NotSent or Uncertain."""
-
-    async def pace(self, address: str) -> None:
-        """Wait until the channel's rate limits allow another send."""
-
-
-async def deliver(db: Database, route: str, outlet: Outlet) -> None:
-    """Send the replies of one agent's channel, until cancelled."""
-    await _Delivery(db, route, outlet).run()
-
-
-class _Delivery:
-    def __init__(self, db: Database, route: str, outlet: Outlet) -> None:
-        self._db = db
-        self._route = route
-        self._outlet = outlet
+class Delivery:
+    def __init__(self, store: Store, channel: Channel) -> None:
+        self._db = store.db
+        self._files = store.files
+        self._channel = channel
+        self._route = outbox.route(channel.agent, "live", channel.name)
         self._tasks = KeyedTasks(self._drain)
 
     async def run(self) -> None:
+        """Send the channel's live replies, until cancelled."""
         try:
             with self._db.signals.listen("reply", ANY_KEY, self._wake):
                 self._wake(ANY_KEY)
@@ -73,57 +50,55 @@ class _Delivery:
             for each in await self._db.read(outbox.unsent_mailboxes):
                 self._wake(each)
             return
-        pause = 0.25
-        while reply := await self._db.read(outbox.next_unsent, mailbox):
-            await self._outlet.pace(reply.address)
-            sending = asyncio.create_task(self._send_next_part(reply), name=f"send-{reply.id}")
-            try:
-                setback = await asyncio.shield(sending)
-            except asyncio.CancelledError:
-                await sending  # Cut off, the part would be sent again after the restart.
-                raise
-            pause = min(pause * 2, LONGEST_PAUSE) if setback else 0.25
-            if setback:
-                await asyncio.sleep(setback.wait or pause)
+        while await retry(partial(self._send_next_part, mailbox), _TryAgain):
+            pass
 
-    async def _send_next_part(self, reply: Reply) -> NotSent | None:
-        """Returns the setback, if the part has to be tried again."""
-        attempts = reply.attempts + 1
-        if not await self._db.write(outbox.move, reply, reply.state, state="sending", attempts=attempts):
+    async def _send_next_part(self, mailbox: str) -> bool:
+        """False if the mailbox is empty."""
+        if reply := await self._db.read(outbox.next_unsent, mailbox):
+            await self._channel.pace(reply.address)
+            # Cut off, the part would be sent again after the restart.
+            await uninterrupted(self._send_part(reply), f"send-{reply.id}")
+        return reply is not None
+
+    async def _send_part(self, reply: Reply) -> None:
+        if not await self._db.write(outbox.begin_part, reply):
             return None  # A person has taken over.
-        doubt = reply.error if reply.parts_sent else None
+        ref, doubt = None, reply.error if reply.parts_sent else None
         try:
-            parts = self._outlet.parts(reply)
+            parts = self._channel.parts(await fit_to_channel(reply, self._channel.capabilities, self._files))
             for part in parts[reply.parts_sent :][:1]:
-                await part()
+                ref = await part()
+        except Readdressed as change:
+            return await self._db.write(self._follow, reply, change)
         except Refused as error:
-            await self._fail(reply, str(error))
-            return None
-        except NotSent as error:
-            if time.time() - reply.queued_at > GIVE_UP_AFTER_HOURS * 3600:
-                await self._fail(reply, f"not delivered within {GIVE_UP_AFTER_HOURS} hours: {error}")
-                return None
-            log.warning("reply delayed", extra={"reply": reply.id, "cause": str(error)})
-            await self._db.write(outbox.move, reply, "sending", state="queued", attempts=reply.attempts)
-            return error
+            return await self._fail(reply, str(error))
         except Uncertain as error:
             log.warning("reply uncertain", extra={"reply": reply.id, "cause": str(error)})
-            if attempts < UNCERTAIN_SENDS:
-                return NotSent(str(error))
+            if reply.attempts + 1 < UNCERTAIN_SENDS:
+                raise _TryAgain(str(error)) from None
             doubt = f"it may not have arrived: {error}"
         except StoreError:
             raise
+        except Outage as error:
+            if time.time() - reply.queued_at > GIVE_UP_AFTER_HOURS * 3600:
+                return await self._fail(reply, f"not delivered within {GIVE_UP_AFTER_HOURS} hours: {error}")
+            log.warning("reply delayed", extra={"reply": reply.id, "cause": str(error)})
+            await self._db.write(outbox.requeue, reply)
+            raise _TryAgain(str(error), error.retry_after) from None
         except Exception as error:  # Tried again, it would block its chat for good.
             log.exception("reply cannot be prepared")
-            await self._fail(reply, f"internal error: {type(error).__name__}")
-            return None
-        sent = reply.parts_sent + 1
-        state = "sending" if sent < len(parts) else "uncertain" if doubt else "sent"
-        await self._db.write(outbox.move, reply, "sending", state=state, parts_sent=sent, attempts=0, error=doubt)
-        if state == "sent":
+            return await self._fail(reply, f"internal error: {type(error).__name__}")
+        is_last = reply.parts_sent + 1 >= len(parts)
+        await self._db.write(outbox.finish_part, reply, ref, is_last=is_last, doubt=doubt)
+        if is_last and not doubt:
             log.debug("reply sent", extra={"reply": reply.id})
         return None
 
+    def _follow(self, tx: Tx, reply: Reply, change: Readdressed) -> None:
+        sessions.move_chat(tx, self._channel.agent, self._channel.name, change.moved.old, change.moved.new)
+        outbox.readdress(tx, reply, change.address)
+
     async def _fail(self, reply: Reply, cause: str) -> None:
         log.warning("reply failed", extra={"reply": reply.id, "cause": cause})
-        await self._db.write(outbox.move, reply, "sending", state="failed", error=cause)
+        await self._db.write(outbox.fail, reply, cause)

@@ -3,44 +3,56 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from weakref import WeakValueDictionary
 
-from agent import router
-from agent.attempts import GIVE_UP_AFTER, Suspects
-from agent.notices import language_of
-from intake.reading import Reader, SpeechUnavailable
-from media.errors import MediaError
-from memory import inbox, outbox, sessions
-from memory.database import Database, StoreError, Tx
-from memory.files import TooLarge
-from memory.sessions import Session, UnknownSession
-from memory.values import Attachment, Content, Message
+from midrun.agent.crash_loops import GIVE_UP_AFTER, Quarantine
+from midrun.agent.notices import Notices, language_of
+from midrun.agent.session import router
+from midrun.common.retry import Outage, retry
+from midrun.intake.channel import Channel, FileTooLarge
+from midrun.intake.file_reader import Reader, SpeechUnavailable
+from midrun.media.errors import MediaError
+from midrun.memory import inbox, sessions
+from midrun.memory.database import StoreError, Tx
+from midrun.memory.file_store import TooLarge
+from midrun.memory.sessions import Session, UnknownSession
+from midrun.memory.store import Store
+from midrun.memory.values import Attachment, Content, Message
 
 LINGER = 0.7
 """Seconds that an item waits for the rest of its album, or of a long paste."""
 FILES_AT_ONCE_PER_SENDER = 4
-
-Fetcher = Callable[[Session, Message, Attachment], Awaitable[str | Content]]
-"""Gets an item's file from its channel: a stored file's name, or content read ahead. Raises MediaError."""
+DOWNLOAD_SECONDS = 60
+"""For how long a download that fails is tried again."""
 
 log = logging.getLogger("midrun.normalize")
 
 
 class Normalizer:
     def __init__(
-        self, db: Database, reader: Reader, sees: Mapping[str, bool], deadline: float, background_ocr: bool
+        self,
+        store: Store,
+        reader: Reader,
+        channels: Sequence[Channel],
+        notices: Notices,
+        sees: Mapping[str, bool],
+        deadline: float,
+        background_ocr: bool,
     ) -> None:
         """`sees` says, for each agent, whether its model takes images."""
-        self.fetchers: dict[str, Fetcher] = {}
-        self._db = db
+        self._channels = {(channel.agent, channel.name): channel for channel in channels}
+        self._notices = notices
+        self._files = store.files
+        self._db = store.db
         self._reader = reader
         self._sees = sees
         self._deadline = deadline
         self._background_ocr = background_ocr
-        self._suspects = Suspects()
+        self._quarantine = Quarantine()
         self._shares: WeakValueDictionary[tuple[str, object], asyncio.Semaphore] = WeakValueDictionary()
         self._one_in_background = asyncio.Lock()
 
@@ -89,7 +101,7 @@ class Normalizer:
             async with (
                 asyncio.timeout(self._deadline),
                 share,
-                self._suspects.turn(message.attempts),
+                self._quarantine.slot(message.attempts),
                 self._counted(message),
             ):
                 return await self._read(session, message, file, likely)
@@ -108,25 +120,37 @@ class Normalizer:
         return Content(file.kind, file=None if file.source else file.identity, error=reason)
 
     async def _read(self, session: Session, message: Message, file: Attachment, likely: list[str]) -> Content:
-        fetched: str | Content = file.identity
-        if file.source is not None:
-            fetch = self.fetchers.get(outbox.route(session.agent, session.mode, session.channel))
-            if fetch is None:
-                raise MediaError("its channel is no longer set up")
-            fetched = await fetch(session, message, file)
+        fetched = file.identity if file.source is None else await self._fetch(session, message, file)
         if isinstance(fetched, Content):
             return fetched
         return await self._reader.read(fetched, file.kind, likely, ocr=not self._sees.get(session.agent, True))
+
+    async def _fetch(self, session: Session, message: Message, file: Attachment) -> str | Content:
+        if (channel := self._channels.get((session.agent, session.channel))) is None:
+            raise MediaError("its channel is no longer set up")
+        try:
+            return await retry(partial(channel.fetch, file, self._files), Outage, seconds=DOWNLOAD_SECONDS)
+        except FileTooLarge as error:
+            if channel.capabilities.sends_notices:
+                text = self._notices.get("too_large", language_of(message), limit=error.megabytes)
+                await self._db.write(
+                    router.send_notice, session.full_key, message.item.address, text, unless_last=[text]
+                )
+            raise
+        except StoreError:
+            raise
+        except Outage as error:
+            raise MediaError(f"the download failed ({error})") from None
 
     @asynccontextmanager
     async def _counted(self, message: Message) -> AsyncIterator[None]:
         """Count the attempt first, so that a file which kills the process is not tried for ever."""
         try:
-            await self._db.write(inbox.table.update, message.id, attempts=message.attempts + 1)
+            await self._db.write(inbox.set_attempts, message.id, message.attempts + 1)
             yield
         except asyncio.CancelledError:
             with suppress(StoreError):  # A clean shutdown is not the file's fault.
-                await self._db.write(inbox.table.update, message.id, attempts=message.attempts)
+                await self._db.write(inbox.set_attempts, message.id, message.attempts)
             raise
 
 

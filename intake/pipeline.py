@@ -1,52 +1,49 @@
 """The way that every message takes, whichever channel it came by: accept, normalize, route, loop."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from agent import router
-from agent.notices import Notices
-from agent.router import Policy, Receipt
-from agent.runner import Runner
-from intake.keys import KeyTemplate, Origin
-from intake.normalize import Normalizer
-from intake.reading import Reader
-from intake.tasks import KeyedTasks
-from memory.database import Job
-from memory.sqlite import EmbeddedDatabase
-from memory.store import Store, unfinished_jobs
-from memory.values import Item, Mode, SessionKey
+from midrun.agent.backpressure import Backpressure
+from midrun.agent.notices import Notices
+from midrun.agent.runner import Runner
+from midrun.agent.session.router import Receipt
+from midrun.common.tasks import KeyedTasks
+from midrun.intake.admission import Admission
+from midrun.intake.channel import Arrival, Channel, Incoming, Outcome
+from midrun.intake.file_reader import Reader
+from midrun.intake.normalize import Normalizer
+from midrun.intake.typing_indicator import TypingIndicator
+from midrun.memory.database import Job
+from midrun.memory.sqlite import EmbeddedDatabase
+from midrun.memory.store import Store, unfinished_jobs
 
 log = logging.getLogger("midrun.intake")
 
 
 @dataclass(frozen=True)
-class Routing:
-    """How an agent's messages are sorted into sessions and runs."""
-
-    policy: Policy
-    key: KeyTemplate
-
-
-@dataclass(frozen=True)
 class Pipeline:
     store: Store
-    routings: Mapping[str, Routing]
+    channels: Sequence[Channel]
+    admission: Admission
+    backpressure: Backpressure
+    typing: TypingIndicator
     reader: Reader
     normalizer: Normalizer
     runner: Runner
     notices: Notices
 
-    def session_key(self, agent: str, mode: Mode, origin: Origin) -> SessionKey:
-        return SessionKey(agent, mode, origin.channel, self.routings[agent].key.render(origin))
-
-    async def accept(self, key: SessionKey, item: Item) -> Receipt:
-        """Returns once the item is safely stored."""
-        self.runner.flood.note_arrival()
-        receipt = await self.store.db.write(router.accept, key, item, self.routings[key.agent].policy)
-        log_accepted(key, receipt)
-        return receipt
+    async def accept(self, channel: Channel, arrivals: Sequence[Arrival]) -> list[Outcome]:
+        """Returns what became of each arrival, once all are safely stored. Raises StoreError."""
+        self.backpressure.note_arrivals(len(arrivals))
+        outcomes = await self.admission.admit(channel, arrivals)
+        for arrival, outcome in zip(arrivals, outcomes, strict=True):
+            if isinstance(arrival, Incoming) and isinstance(outcome, Receipt) and not outcome.repeat:
+                log.debug("message accepted", extra={"channel": channel.name, "delivered": outcome.delivered})
+                if arrival.item.addressed and not arrival.item.command:
+                    self.typing.start(channel, outcome.session_id, arrival.item.address)
+        return outcomes
 
     async def perform(self, job: Job) -> None:
         work = {
@@ -74,8 +71,3 @@ class Pipeline:
             yield jobs
         finally:
             await jobs.close()
-
-
-def log_accepted(key: SessionKey, receipt: Receipt) -> None:
-    if not receipt.repeat:
-        log.debug("message accepted", extra={"channel": key.channel, "delivered": receipt.delivered})

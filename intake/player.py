@@ -9,43 +9,58 @@ import asyncio
 import itertools
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from agent import router
-from intake.pipeline import Pipeline
-from intake.recordings.values import Line, RecordedFile
-from intake.tasks import KeyedTasks
-from memory import history, outbox, sessions, views
-from memory.database import Job, Tx, until
-from memory.sessions import Session
-from memory.values import Attachment, Content, Item, Message, Sender, SessionKey
-from memory.views import Conversation
+from midrun.common.tasks import KeyedTasks
+from midrun.intake.channel import Capabilities, Channel, Incoming, Refusal
+from midrun.intake.pipeline import Pipeline
+from midrun.intake.recordings.values import Line, RecordedFile, RecordingError
+from midrun.intake.session_keys import Origin
+from midrun.memory import history, sessions, views
+from midrun.memory.database import Job, until
+from midrun.memory.file_store import Files
+from midrun.memory.values import Attachment, Content, Item, Sender, SessionKey
+from midrun.memory.views import Conversation
 
-CHANNEL = "replay"
 FILES_AT_ONCE = 64
 NEXT_BURST_AFTER = 60
 """A file is not held if the next line comes this many seconds later, since holding it would change nothing."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Prepared:
     content: Content
     hold: float
+    arrived_at: float = 0
+
+
+class ReplayChannel(Channel):
+    """Hands over files that were read ahead, once each has been held for its time."""
+
+    capabilities = Capabilities(unread_per_sender=None)
+
+    def __init__(self, agent: str) -> None:
+        super().__init__("replay", agent)
+        self.prepared: dict[str | None, _Prepared] = {}
+
+    async def fetch(self, file: Attachment, files: Files) -> Content:
+        prepared = self.prepared[file.source]
+        await asyncio.sleep(prepared.arrived_at + prepared.hold - time.monotonic())
+        return prepared.content
 
 
 class Player:
-    def __init__(self, pipeline: Pipeline, jobs: KeyedTasks[Job], agent: str, *, ocr: bool, own_history: bool) -> None:
+    def __init__(
+        self, pipeline: Pipeline, channel: ReplayChannel, jobs: KeyedTasks[Job], *, ocr: bool, own_history: bool
+    ) -> None:
         self._pipeline = pipeline
         self._db = pipeline.store.db
         self._jobs = jobs
-        self._agent = agent
-        self._policy = replace(pipeline.routings[agent].policy, backlog=None)
+        self._channel = channel
         self._ocr = ocr
         self._own_history = own_history
         self._numbers = itertools.count()
         self._reading = asyncio.Semaphore(FILES_AT_ONCE)
-        self._prepared: dict[str | None, _Prepared] = {}
-        pipeline.normalizer.fetchers[outbox.route(agent, "test", CHANNEL)] = self._fetch
 
     async def read_ahead(self, lines: list[Line]) -> list[Content]:
         """Each line's content."""
@@ -54,7 +69,8 @@ class Player:
         return [contents[line.file] if line.file else Content() for line in lines]
 
     async def play(self, name: str, lines: list[Line], contents: list[Content]) -> Conversation:
-        key = SessionKey(self._agent, "test", CHANNEL, f"{next(self._numbers)}:{name}")
+        origin = Origin(name, Sender(), mode="test", session=f"{next(self._numbers)}:{name}")
+        key = self._pipeline.admission.session_key(self._channel, origin)
         session_id = await self._db.write(sessions.ensure, key)
         items = [self._item(key, lines, at, content) for at, content in enumerate(contents)]
         before, released_at, last_team_entry = None, 0.0, 0
@@ -65,16 +81,16 @@ class Player:
             together = [item for _, item in moment]
             if role == "customer":
                 before, released_at = seconds, time.monotonic()
-                await self._db.write(self._accept, key, together)
+                await self._accept(origin, together)
             elif not self._own_history:
                 await self._db.write(history.hide_agent_since, session_id, last_team_entry)
-                await self._db.write(self._accept, key, together)
+                await self._accept(origin, together)
                 await self._idle_or(None, session_id)
                 last_team_entry = await self._db.read(history.last_id, session_id)
         await self._idle_or(None, session_id)
         for item in items:
             if item.file:
-                del self._prepared[item.file.source]
+                del self._channel.prepared[item.file.source]
         return await self._db.read(views.conversation, session_id)
 
     async def _read(self, file: RecordedFile) -> Content:
@@ -90,7 +106,7 @@ class Player:
             file = Attachment(content.file or line.file.name, source, line.file.name, content.kind)
             following = lines[at + 1] if at + 1 < len(lines) and line.role == "customer" else None
             matters = following and following.role == "customer" and following.seconds - line.seconds < NEXT_BURST_AFTER
-            self._prepared[source] = _Prepared(content, _usual_reading_time(content) if matters else 0)
+            self._channel.prepared[source] = _Prepared(content, _usual_reading_time(content) if matters else 0)
         return Item(
             line.id,
             key.key,
@@ -103,14 +119,13 @@ class Player:
             forwarded_from=line.forwarded_from,
         )
 
-    def _accept(self, tx: Tx, key: SessionKey, items: list[Item]) -> None:
+    async def _accept(self, origin: Origin, items: list[Item]) -> None:
         for item in items:
-            router.accept(tx, key, item, self._policy)
-
-    async def _fetch(self, session: Session, message: Message, file: Attachment) -> Content:
-        prepared = self._prepared[file.source]
-        await asyncio.sleep(message.accepted_at + prepared.hold - time.time())
-        return prepared.content
+            if item.file:
+                self._channel.prepared[item.file.source].arrived_at = time.monotonic()
+        for outcome in await self._pipeline.accept(self._channel, [Incoming(origin, item) for item in items]):
+            if isinstance(outcome, Refusal):
+                raise RecordingError(outcome.detail)
 
     async def _idle_or(self, due: float | None, session_id: int) -> None:
         with suppress(TimeoutError):

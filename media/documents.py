@@ -4,12 +4,12 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from media.docx import read_docx
-from media.errors import MediaError
-from media.files import read_head
-from media.images import Picture
-from media.kinds import detect_format, text_encoding
-from media.pdf import read_pdf
+from midrun.media.docx import read_docx
+from midrun.media.errors import MediaError
+from midrun.media.images import Picture
+from midrun.media.kinds import detect_format, text_encoding
+from midrun.media.pdf import read_pdf
+from midrun.media.size_limits import read_head
 
 DEFAULT_MAX_CHARS = 20_000
 

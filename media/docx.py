@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import XMLParser
 
-from media.errors import MediaError
-from media.files import check_size
+from midrun.media.errors import MediaError
+from midrun.media.size_limits import check_size
 
 MAX_DOCX_BYTES = 100_000_000
 MAX_XML_BYTES = 50_000_000

@@ -9,15 +9,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
-from PIL import ExifTags, Image, ImageSequence
+from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin
 
-from media import colors
-from media.errors import MediaError
-from media.files import check_size, read_head
+from midrun.media import colors
+from midrun.media.errors import MediaError
+from midrun.media.size_limits import check_size, read_head
 
 MAX_IMAGE_BYTES = 200_000_000
 MAX_CAMERA_PIXELS = 250_000_000
@@ -31,7 +31,7 @@ MAX_TILES = 10
 TILE_OVERLAP = 160
 
 # Pillow knows dozens more, some of which start outside programs.
-_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"]
+_FORMATS = ["PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"]
 _CAMERA_FORMATS = {"JPEG", "MPO", "HEIF"}
 _ANIMATED_FORMATS = {"GIF", "WEBP", "PNG", "AVIF"}
 _PHOTO_PIXELS = 6_000_000  # a camera file above this is taken for a photo; screens have fewer
@@ -46,13 +46,6 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow's own limit would refuse a 200 MP phone photo. What it says about odd files, we say in MediaError.
-Image.MAX_IMAGE_PIXELS = MAX_CAMERA_PIXELS
-warnings.filterwarnings("ignore", module=r"PIL\.")
-logging.getLogger("PIL").setLevel(logging.CRITICAL)
-with suppress(OSError, AttributeError):  # libtiff writes to standard error, and Pillow has no switch for it
-    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
-
 _one_huge_image = threading.Lock()  # each can take a gigabyte while it is decoded
 
 
@@ -66,18 +59,25 @@ class Picture:
 
 def prepare_image(path: Path) -> list[Picture]:
     """Return one picture, the overlapping tiles of a tall screenshot from the top down, or a TIFF's pages."""
-    head = read_head(path, 12)
+    head = read_head(path, 32)
     check_size(path, MAX_IMAGE_BYTES, "image")
-    formats = _formats_with_heif() if head[4:8] == b"ftyp" else _FORMATS
     try:
-        with Image.open(path, formats=formats) as source:
+        with _open(path, head) as source:
             return [picture for page in _pages(source) for picture in _prepare_page(page)]
     except MediaError:
         raise
     except Image.DecompressionBombError as error:
-        raise _too_many_pixels(MAX_CAMERA_PIXELS) from error
+        raise _too_many_pixels(MAX_OTHER_PIXELS) from error
     except Exception as error:  # decoders raise nearly every built-in type on a bad file
         raise MediaError("the image is damaged or incomplete") from error
+
+
+def silence_decoders() -> None:
+    """For a process that is midrun's own. What Pillow says about odd files, we say in MediaError."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
+    with suppress(OSError, AttributeError):  # libtiff writes to standard error, and Pillow has no switch for it
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
 
 
 def _pages(source: Image.Image) -> Iterator[Image.Image]:
@@ -118,12 +118,15 @@ def encode(image: Image.Image, is_photo: bool = False) -> Picture:
         quality -= 10
 
 
-@cache
-def _formats_with_heif() -> list[str]:
-    import pi_heif
+def _open(path: Path, head: bytes) -> Image.Image:
+    """Camera formats go round `Image.open`, whose pixel limit is the host program's and refuses a 200 MP photo."""
+    if head.startswith(b"\xff\xd8\xff"):
+        return JpegImagePlugin.jpeg_factory(path)  # type: ignore[arg-type]
+    if head[4:8] == b"ftyp" and b"avif" not in head and b"avis" not in head:
+        from pi_heif import HeifImageFile
 
-    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-    return [*_FORMATS, "HEIF"]
+        return cast(Image.Image, HeifImageFile(path))
+    return Image.open(path, formats=_FORMATS)
 
 
 def _check_pixels(source: Image.Image) -> None:

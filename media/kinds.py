@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from media.docx import is_docx
-from media.errors import MediaError
-from media.files import MAX_FILE_BYTES as MAX_FILE_BYTES
-from media.files import read_head
+from midrun.media.docx import is_docx
+from midrun.media.errors import MediaError
+from midrun.media.size_limits import MAX_FILE_BYTES as MAX_FILE_BYTES
+from midrun.media.size_limits import read_head
 
 Kind = Literal["voice", "image", "document"]
 Format = Literal["voice", "image", "pdf", "docx", "text"]

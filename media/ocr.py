@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING
 
 from PIL import Image, ImageChops
 
-from media import tesseract
-from media.errors import MediaError
-from media.images import MAX_SIDE, TILE_OVERLAP
+from midrun.media import tesseract
+from midrun.media.errors import MediaError
+from midrun.media.images import MAX_SIDE, TILE_OVERLAP
+from midrun.media.telemetry import disable_onnx_telemetry
 
 if TYPE_CHECKING:
     from rapidocr import RapidOCR
@@ -133,6 +134,7 @@ def _continues(upper: Image.Image, lower: Image.Image) -> bool:
 
 @cache
 def _engine() -> "RapidOCR":
+    disable_onnx_telemetry()
     from rapidocr import RapidOCR
 
     return RapidOCR(

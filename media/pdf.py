@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from media.errors import MediaError
-from media.files import check_size
-from media.images import MAX_SIDE, Picture, encode
+from midrun.media.errors import MediaError
+from midrun.media.images import MAX_SIDE, Picture, encode
+from midrun.media.size_limits import check_size
 
 if TYPE_CHECKING:
     from pypdfium2 import PdfDocument, PdfPage
@@ -33,8 +33,8 @@ def read_pdf(path: Path, max_chars: int) -> Contents:
     check_size(path, MAX_PDF_BYTES, "PDF")
     try:
         child = subprocess.run(
-            [sys.executable, "-m", "media.pdf", path.resolve(), str(max_chars)],
-            cwd=Path(__file__).parents[1],  # so that a user's own `media` folder is not imported
+            # -P: a module in the user's working folder must not stand in for one that the child imports.
+            [sys.executable, "-P", "-m", __name__, path.resolve(), str(max_chars)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=MAX_SECONDS,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import av
 
-from media.speech.audio import RATE, decode
+from midrun.media.speech.audio import RATE, decode
 
 BITS_A_SECOND = 32_000
 

@@ -1,12 +1,12 @@
 """Copies of stored files in another format. A copy belongs to its original's sessions, and is erased with them."""
 
-from memory import files, readings, sessions
-from memory.database import Tx
+from midrun.memory import file_store, reading_cache, sessions
+from midrun.memory.database import Tx
 
 
 def find(tx: Tx, original: str, recipe: str) -> str | None:
-    copy = readings.get(tx, original, recipe)
-    return copy if copy and files.is_linked(tx, copy) else None
+    copy = reading_cache.get(tx, original, recipe)
+    return copy if copy and file_store.is_linked(tx, copy) else None
 
 
 def keep(tx: Tx, original: str, recipe: str, copy: str) -> bool:
@@ -15,11 +15,11 @@ def keep(tx: Tx, original: str, recipe: str, copy: str) -> bool:
     for (session_id,) in tx.execute("SELECT session_id FROM files WHERE name = ? ORDER BY session_id", original):
         try:
             with sessions.locked(tx, session_id):
-                files.link(tx, session_id, [copy])
+                file_store.link(tx, session_id, [copy])
         except sessions.UnknownSession:
             continue
         kept = True
     if kept:
         tx.execute("DELETE FROM readings WHERE name = ? AND recipe = ?", original, recipe)
-        readings.put(tx, original, recipe, copy)
+        reading_cache.put(tx, original, recipe, copy)
     return kept

@@ -1,32 +1,24 @@
 """The thin layer that store logic is written against: transactions, deferred jobs and signals."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
+
+from midrun.common.retry import Outage
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 JobKind = Literal["normalize", "run", "ocr", "summarize"]
-Topic = Literal["inbox", "session", "reply", "flag", "file"]
+Topic = Literal["inbox", "stop", "session", "reply", "flag", "file"]
 Listener = Callable[[str], object]
 
 ANY_KEY = ""
 
-log = logging.getLogger("midrun.store")
 
-
-class StoreError(Exception):
+class StoreError(Outage):
     """The store cannot be used at the moment. The transaction may be tried again."""
-
-
-def log_failure(error: Exception) -> None:
-    if isinstance(error, StoreError):
-        log.error("%s", error)
-    else:
-        log.error("background work failed", exc_info=error)
 
 
 class Job(NamedTuple):
@@ -49,7 +41,7 @@ class Tx(Protocol):
 
 
 class Signals:
-    """Wakes whoever waits on a committed change. A signal carries no news: the woken look in the store."""
+    """Wakes whoever waits on a committed change. A signal carries no news: the woken read the store."""
 
     def __init__(self) -> None:
         self._listeners: dict[tuple[str, str], list[Listener]] = {}
@@ -101,10 +93,10 @@ class Database(Protocol):
     async def close(self) -> None: ...
 
 
-async def until(db: Database, topic: Topic, key: object, look: Callable[[Tx], T]) -> T:
-    """Wait for `look` to find something, and return it."""
+async def until(db: Database, topic: Topic, key: object, find: Callable[[Tx], T]) -> T:
+    """Wait for `find` to find something, and return it."""
     with db.signals.watch(topic, key) as changed:
-        while not (found := await db.read(look)):
+        while not (found := await db.read(find)):
             await changed.wait()
             changed.clear()
         return found

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from memory import inbox, outbox
-from memory.database import Tx
-from memory.sessions import Session
-from memory.table import dump, load
-from memory.values import Answer, Entry, Message, Step
+from midrun.memory import inbox, outbox
+from midrun.memory.database import Tx
+from midrun.memory.sessions import Session
+from midrun.memory.table import dump, load
+from midrun.memory.values import Answer, Entry, Message, Step
 
 QUOTE_CHARS = 1000
 
@@ -32,8 +32,10 @@ def read_message(
 def _quoted(tx: Tx, session: Session, address: str, name: str) -> str:
     if message := inbox.latest_version(tx, session.id, name):
         return message.words
-    reply = outbox.by_number(tx, session, address, int(name)) if name.isdecimal() and len(name) < 10 else None
-    return reply.body.text if reply else ""
+    reply = outbox.by_part(tx, outbox.route(session.agent, session.mode, session.channel), name)
+    if reply is None and name.isdecimal() and len(name) < 10:
+        reply = outbox.by_number(tx, session, address, int(name))
+    return reply.body.words if reply else ""
 
 
 def add(tx: Tx, session_id: int, run_id: int, value: Step | Answer) -> int:

@@ -3,10 +3,10 @@
 import time
 from typing import NamedTuple
 
-from memory import files, search
-from memory.database import Job, Tx
-from memory.table import Table
-from memory.values import Content, Item, Message
+from midrun.memory import file_store, search
+from midrun.memory.database import Job, Tx
+from midrun.memory.table import Table
+from midrun.memory.values import Content, Item, Message
 
 table = Table("inbox", Message)
 
@@ -80,11 +80,11 @@ def _words(item: Item, content: Content | None) -> str:
 
 def _follow_up(tx: Tx, session_id: int, message_id: int, item: Item, content: Content | None) -> None:
     if item.file and item.file.source is None:
-        files.link(tx, session_id, [item.file.identity])
+        file_store.link(tx, session_id, [item.file.identity])
     if content is None:
         tx.defer(Job("normalize", message_id, session_id))
         return
-    files.link(tx, session_id, content.files)
+    file_store.link(tx, session_id, content.files)
     if content.needs_ocr:
         table.update(tx, message_id, needs_ocr=True)
         tx.defer(Job("ocr", message_id, session_id))
@@ -129,6 +129,10 @@ def count_waiting(tx: Tx, session_id: int, sender_id: str | None = None) -> int:
 
 def make_unread_passive(tx: Tx, session_id: int) -> None:
     tx.execute(f"UPDATE inbox SET passive = 1 WHERE {_UNREAD}", session_id)
+
+
+def set_attempts(tx: Tx, message_id: int, attempts: int) -> None:
+    table.update(tx, message_id, attempts=attempts)
 
 
 def unfinished_jobs(tx: Tx) -> list[Job]:

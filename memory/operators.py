@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import time
 
-from memory.database import Tx
+from midrun.memory.database import Tx
 
 ADMIN = "Admin"
 """The name of whoever holds the API token."""

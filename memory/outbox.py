@@ -6,14 +6,14 @@ count outlives erasure, so that a client that polls for numbers after its last o
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from memory import files
-from memory.database import Tx
-from memory.sessions import Session
-from memory.table import Table
-from memory.values import Attachment, Mode
+from midrun.memory import file_store
+from midrun.memory.database import Tx
+from midrun.memory.sessions import Session
+from midrun.memory.table import Table
+from midrun.memory.values import Attachment, Mode
 
 ReplyState = Literal["queued", "sending", "sent", "uncertain", "failed", "cancelled"]
 
@@ -24,11 +24,24 @@ class Body:
     kind: Literal["answer", "notice", "operator", "alert"] = "answer"
     """An alert is about its session, and goes to the team's chat."""
     author: str = ""
-    file: Attachment | None = None
+    files: tuple[Attachment, ...] = ()
+    buttons: tuple[str, ...] = ()
+    """Quick replies, by their labels."""
     answers: str | None = None
     """The ref of the last message that the agent read."""
     item_id: str | None = None
     """For an operator's reply: the message that stands for it in history."""
+
+    @property
+    def words(self) -> str:
+        """What a quote of it says."""
+        return self.text or ", ".join(file.name for file in self.files)
+
+    def with_buttons_as_list(self) -> "Body":
+        if not self.buttons:
+            return self
+        choices = "\n".join(f"{number}. {label}" for number, label in enumerate(self.buttons, 1))
+        return replace(self, text=f"{self.text}\n\n{choices}".lstrip(), buttons=())
 
 
 @dataclass(frozen=True)
@@ -73,8 +86,7 @@ def add(tx: Tx, session: Session, address: str, body: Body, run_id: int | None =
            ON CONFLICT (mailbox) DO UPDATE SET last_number = mailboxes.last_number + 1 RETURNING last_number""",
         name,
     )
-    if body.file:
-        files.link(tx, session.id, [body.file.identity])
+    file_store.link(tx, session.id, [file.identity for file in body.files])
     session.active_at = now = time.time()
     tx.announce("reply", name)
     return table.insert(
@@ -95,6 +107,11 @@ def by_number(tx: Tx, session: Session, address: str, number: int) -> Reply | No
     return table.first(tx, "mailbox = ? AND number = ?", name, number)
 
 
+def by_part(tx: Tx, route: str, ref: str) -> Reply | None:
+    """The reply that a part belongs to, by the channel's own id for that part."""
+    return table.first(tx, "id = (SELECT reply_id FROM sent_parts WHERE route = ? AND ref = ?)", route, ref)
+
+
 def newest(tx: Tx, session_id: int) -> Reply | None:
     return table.first(tx, "session_id = ? ORDER BY id DESC", session_id)
 
@@ -107,7 +124,7 @@ def after(tx: Tx, name: str, number: int, limit: int = 500) -> list[Reply]:
 def collect(tx: Tx, name: str, number: int) -> list[Reply]:
     """Hand replies to a client that polls for them: that is their delivery."""
     replies = after(tx, name, number)
-    return [each for each in replies if each.state != "queued" or move(tx, each, "queued", state="sent")]
+    return [each for each in replies if each.state != "queued" or _update(tx, each, "queued", state="sent")]
 
 
 def next_unsent(tx: Tx, name: str) -> Reply | None:
@@ -122,27 +139,54 @@ def not_begun(tx: Tx, session_id: int) -> list[Reply]:
     return table.select(tx, "session_id = ? AND state = 'queued' AND parts_sent = 0 AND attempts = 0", session_id)
 
 
-def move(tx: Tx, reply: Reply, expected: ReplyState, /, **changes: str | float | None) -> bool:
-    """Change a reply unless another transaction has moved it on from the state that the caller saw."""
+def begin_part(tx: Tx, reply: Reply) -> bool:
+    """False if the reply has been cancelled meanwhile."""
+    return _update(tx, reply, reply.state, state="sending", attempts=reply.attempts + 1)
+
+
+def finish_part(tx: Tx, reply: Reply, ref: str | None, *, is_last: bool, doubt: str | None) -> None:
+    """`doubt` says why this part or an earlier one may not have arrived."""
+    state = "sending" if not is_last else "uncertain" if doubt else "sent"
+    if _update(tx, reply, "sending", state=state, parts_sent=reply.parts_sent + 1, attempts=0, error=doubt) and ref:
+        # An agent's new bot can repeat the ids of its old one.
+        sql = """INSERT INTO sent_parts VALUES (?, ?, ?, ?) ON CONFLICT (route, ref)
+                 DO UPDATE SET reply_id = excluded.reply_id, session_id = excluded.session_id"""
+        tx.execute(sql, route_of(reply.mailbox), ref, reply.id, reply.session_id)
+
+
+def requeue(tx: Tx, reply: Reply) -> None:
+    """The part that was begun did not go out."""
+    _update(tx, reply, "sending", state="queued", attempts=reply.attempts)
+
+
+def readdress(tx: Tx, reply: Reply, address: str) -> None:
+    """The part that was begun did not go out, since its chat has moved."""
+    _update(tx, reply, "sending", state="queued", attempts=reply.attempts, address=address)
+
+
+def fail(tx: Tx, reply: Reply, cause: str) -> None:
+    _update(tx, reply, "sending", state="failed", error=cause)
+
+
+def cancel(tx: Tx, reply: Reply) -> bool:
+    """False if sending has begun."""
+    return _update(tx, reply, "queued", state="cancelled")
+
+
+def retry(tx: Tx, reply: Reply) -> bool:
+    """False unless it had failed, or was uncertain."""
+    if reply.state not in ("failed", "uncertain"):
+        return False
+    tx.announce("reply", reply.mailbox)
+    sent = reply.parts_sent if reply.state == "failed" else 0
+    return _update(
+        tx, reply, reply.state, state="queued", parts_sent=sent, attempts=0, error=None, queued_at=time.time()
+    )
+
+
+def _update(tx: Tx, reply: Reply, expected: ReplyState, /, **changes: str | float | None) -> bool:
+    """Compare and set: False if another transaction has changed the state that the caller saw."""
     columns = ", ".join(f"{name} = ?" for name in changes)
     sql = f"UPDATE outbox SET {columns} WHERE id = ? AND state = ? RETURNING id"
     tx.announce("session", reply.session_id)
     return bool(tx.execute(sql, *changes.values(), reply.id, expected))
-
-
-def retry(tx: Tx, reply_id: int) -> bool:
-    reply = table.get(tx, reply_id)
-    if reply is None or reply.state not in ("failed", "uncertain"):
-        return False
-    tx.announce("reply", reply.mailbox)
-    parts_sent = reply.parts_sent if reply.state == "failed" else 0
-    return move(
-        tx,
-        reply,
-        reply.state,
-        state="queued",
-        parts_sent=parts_sent,
-        attempts=0,
-        error=None,
-        queued_at=time.time(),
-    )

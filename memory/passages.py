@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sqlite_utils
 
-from memory.words import stems
+from midrun.memory.words import stems
 
 
 @dataclass(frozen=True)

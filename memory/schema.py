@@ -137,7 +137,22 @@ CREATE TABLE sign_ins (cookie_hash TEXT PRIMARY KEY, token_hash TEXT NOT NULL, e
 {search}
 """
 
-_MIGRATIONS = {"first": _FIRST}
+# A reply's one `file` becomes a list. Only an operator's reply had one, with `item_id` after it. Inside a JSON
+# string every quote is escaped, so these patterns match nothing that a person wrote.
+_REPLY_PARTS = """
+CREATE TABLE sent_parts (
+    route TEXT,
+    ref TEXT,
+    reply_id BIGINT NOT NULL,
+    session_id BIGINT NOT NULL,
+    PRIMARY KEY (route, ref)
+);
+CREATE INDEX sent_parts_all ON sent_parts (session_id);
+UPDATE outbox SET body = replace(replace(body, ',"file":{{', ',"files":[{{'), '}},"item_id":', '}}],"item_id":')
+WHERE body LIKE '%,"file":{{%'
+"""
+
+_MIGRATIONS = {"first": _FIRST, "reply parts": _REPLY_PARTS}
 
 NEWER_STORE = "the store was written by a newer midrun; upgrade midrun to open it"
 

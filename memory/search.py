@@ -1,7 +1,7 @@
 """Full-text search over messages."""
 
-from memory.database import Tx
-from memory.words import stems
+from midrun.memory.database import Tx
+from midrun.memory.words import stems
 
 RECENT_ROWS = 30_000
 

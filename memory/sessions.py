@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from memory.database import Job, Tx
-from memory.table import Table
-from memory.values import Mode, SessionKey
+from midrun.memory.database import Job, Tx
+from midrun.memory.table import Table
+from midrun.memory.values import Mode, SessionKey
 
 
 class UnknownSession(Exception):
@@ -27,6 +27,7 @@ class Session:
     max_messages: int | None
     """How many messages a run takes beyond its first. None: later messages do not affect a run at all."""
     epoch: int
+    """Raised each time that a worker claims a run: the fencing token that every write of the run must match."""
     run_id: int | None
     last_run_id: int | None
     parked_through: int
@@ -42,6 +43,10 @@ class Session:
     flagged_at: float | None
     alerted_at: float | None
     active_at: float
+
+    @property
+    def full_key(self) -> SessionKey:
+        return SessionKey(self.agent, self.mode, self.channel, self.key)
 
 
 table = Table("sessions", Session)
@@ -80,6 +85,33 @@ def locked(tx: Tx, session_id: int) -> Iterator[Session]:
     if changes := {name: value for name, value in vars(session).items() if value != before[name]}:
         table.update(tx, session.id, **changes)
     tx.announce("session", session.id)
+
+
+def record_arrival(session: Session, title: str | None, max_messages: int | None) -> None:
+    session.title = title or session.title or session.key
+    session.max_messages, session.active_at = max_messages, time.time()
+
+
+def raise_epoch(session: Session) -> int:
+    session.epoch += 1
+    return session.epoch
+
+
+def park_through(session: Session, message_id: int) -> None:
+    session.parked_through = message_id
+
+
+def set_holder(session: Session, operator: str | None) -> None:
+    session.held_by = operator
+
+
+def set_summary(session: Session, summary: str, through: int) -> None:
+    session.summary, session.context_after = summary, through
+
+
+def record_alert(session: Session) -> float:
+    session.alerted_at = time.time()
+    return session.alerted_at
 
 
 def flag(tx: Tx, session: Session, reason: str) -> None:

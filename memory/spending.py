@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from memory.database import Tx
+from midrun.memory.database import Tx
 
 
 def today(tx: Tx, model: str) -> int:

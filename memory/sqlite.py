@@ -18,8 +18,8 @@ from typing import Any, Concatenate, Literal
 import sqlite_utils
 from filelock import FileLock
 
-from memory import schema
-from memory.database import Job, P, Signals, StoreError, T, Topic, Tx
+from midrun.memory import schema
+from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
 
 READERS = 4
 WRITES_PER_COMMIT = 256

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from memory import inbox, sessions
-from memory.database import Database, Job, Tx
-from memory.files import Files, is_linked
-from memory.sqlite import ScratchDatabase, SqliteDatabase
+from midrun.memory import inbox, sessions
+from midrun.memory.database import Database, Job, Tx
+from midrun.memory.file_store import Files, is_linked
+from midrun.memory.sqlite import ScratchDatabase, SqliteDatabase
 
 DATABASE_FILE = "midrun.db"
+FILES_FOLDER = "files"
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Store:
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Store":
-        return cls(SqliteDatabase(folder / DATABASE_FILE), Files(folder / "files"))
+        return cls(SqliteDatabase(folder / DATABASE_FILE), Files(folder / FILES_FOLDER))
 
     @classmethod
     def scratch(cls, files: Path) -> "Store":
@@ -53,10 +54,10 @@ def _erase(tx: Tx, session_id: int, idle_since: float) -> list[str]:
     if not tx.execute("DELETE FROM sessions WHERE id = ? AND active_at < ? RETURNING id", session_id, idle_since):
         return []
     tx.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM inbox WHERE session_id = ?)", session_id)
-    for table in ("inbox", "history", "runs", "outbox"):
+    for table in ("inbox", "history", "runs", "outbox", "sent_parts"):
         tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)
     names = [row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)]
-    tx.announce("inbox", session_id)
+    tx.announce("stop", session_id)
     tx.announce("session", session_id)
     return _forget_unused(tx, names)
 

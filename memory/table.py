@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
-from memory.database import Tx
+from midrun.memory.database import Tx
 
 T = TypeVar("T")
 

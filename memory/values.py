@@ -1,5 +1,6 @@
 """What a conversation is made of. These values are stored as JSON, so a field never changes its meaning."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -142,6 +143,15 @@ class ToolCall:
     result: str = ""
     started_at: float | None = None
     ended_at: float | None = None
+
+    @property
+    def parsed_arguments(self) -> dict[str, Any] | None:
+        """None where the model wrote anything but a JSON object."""
+        try:
+            arguments = json.loads(self.arguments.strip() or "{}")
+        except (ValueError, RecursionError):
+            return None
+        return arguments if isinstance(arguments, dict) else None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,15 @@
 """The store as people read it: lists of conversations and runs, and one conversation whole."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from memory import inbox, outbox, runs, search, sessions
-from memory.database import Tx
-from memory.outbox import Reply
-from memory.runs import Run
-from memory.sessions import Session, UnknownSession
-from memory.values import Answer, Message, Mode, Step, ToolCall
+from midrun.memory import inbox, outbox, runs, search, sessions
+from midrun.memory.database import Tx
+from midrun.memory.outbox import Reply
+from midrun.memory.runs import Run
+from midrun.memory.sessions import Session, UnknownSession
+from midrun.memory.values import Answer, Message, Mode, Step, ToolCall
 
 SEARCH_REACHES = (400, 2000, 20_000)
 
@@ -37,7 +36,7 @@ class RunView:
             "tool_calls": [
                 {
                     "name": call.name,
-                    "arguments": arguments_of(call),
+                    "arguments": call.arguments if (parsed := call.parsed_arguments) is None else parsed,
                     "status": call.status,
                     "result": call.result,
                 }
@@ -66,14 +65,6 @@ class Listed:
     """The newest message, or the one that a search found."""
     undelivered: bool = False
     """One of its replies failed, or may not have arrived."""
-
-
-def arguments_of(call: ToolCall) -> Any:
-    """A call's arguments as values or, where the model wrote invalid JSON, as it wrote them."""
-    try:
-        return json.loads(call.arguments or "{}")
-    except (ValueError, RecursionError):
-        return call.arguments
 
 
 def conversation(tx: Tx, session_id: int, limit: int = 2**31, before: int | None = None) -> Conversation:

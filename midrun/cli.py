@@ -76,7 +76,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Play recorded conversations, in test mode."""
-    from intake.recordings.values import ReadOptions
+    from midrun.intake.recordings.values import ReadOptions
     from midrun.replay.command import PlayOptions, replay
     from midrun.wiring import chosen_agent
 
@@ -102,7 +102,7 @@ def normalize(
 
 @app.command()
 def serve(queues: Queues = "media,agent", live_tools: LiveTools = False, config: Config = None) -> None:
-    """Run the Telegram bot, the HTTP API and the console."""
+    """Run the channels and the console."""
     from midrun.server.serve import serve
     from midrun.server.worker import parse_queues
 
@@ -163,11 +163,11 @@ def runs(
     _run(show_runs(_settings(config), session, agent, mode, limit, as_json=as_json))
 
 
-@app.command(context_settings={"ignore_unknown_options": True})  # A Telegram group's key begins with a minus.
+@app.command(context_settings={"ignore_unknown_options": True})  # A group's key can begin with a minus.
 def forget(
     session: Annotated[str, typer.Argument(help="The session's key, as `midrun runs` shows it.")],
     mode: ModeName = None,
-    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Such as telegram or http.")] = None,
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="As `midrun runs --json` shows it.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Erase every session that has this key.")] = False,
     agent: AgentName = None,
     config: Config = None,
@@ -233,7 +233,7 @@ def _settings(path: Path | None, *, serving: bool = False) -> "Settings":
 
 
 def _run(command: Coroutine[Any, Any, bool | None]) -> None:
-    from midrun.running import run
+    from midrun.event_loop import run
 
     raise typer.Exit(run(command))
 

@@ -81,7 +81,7 @@ def _explained(error: Mapping[str, Any]) -> str:
     if error["type"] == "extra_forbidden":
         problem = "there is no such setting"
     elif error["type"] == "string_pattern_mismatch":
-        problem = 'must be a numeric Telegram id, or "*"' if "allow" in key else "use letters, digits, _ and - only"
+        problem = "use letters, digits, _ and - only"
     else:
         problem = error["msg"].removeprefix("Value error, ")
     return f"{key}: {problem}" if key else problem

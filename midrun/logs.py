@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from midrun.media.images import silence_decoders
+
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
 
@@ -46,8 +48,9 @@ def set_up(secrets: Iterable[str], *, structured: bool) -> None:
     handler = logging.StreamHandler()
     handler.setLevel(logging.INFO)  # Events below it are only counted, for the metrics.
     handler.setFormatter(_Formatter(secrets, structured))
-    # Libraries stay at warnings: below that, the HTTP clients log URLs, and Telegram's hold the token.
+    # Libraries stay at warnings: below that, the HTTP clients log URLs, and some URLs hold a token.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("midrun").setLevel(logging.DEBUG if structured else logging.WARNING)
+    silence_decoders()
     # A command shows each run's outcome itself.
     logging.getLogger("midrun.runs").setLevel(logging.NOTSET if structured else logging.ERROR)

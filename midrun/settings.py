@@ -1,76 +1,33 @@
 """Every setting, with its default. `docs/reference.md` explains them."""
 
-import json
 import re
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from string import Formatter
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
 from pydantic_settings import NoDecode
 
-from agent.notices import DEFAULTS
-from intake.keys import KeyTemplate
-from media.speech.interface import ALIASES, SIZES
+from midrun.agent.notices import DEFAULTS
+from midrun.common.setting_types import LocalPath, Name, Names, Secret, Section, Url, beside_the_file, listed
+from midrun.intake.channel import ChannelSettings
+from midrun.intake.channels import CHANNELS, ChannelTables
+from midrun.intake.session_keys import KeyTemplate
+from midrun.media.speech.interface import ALIASES, SIZES
 
 OPENAI_URL = "https://api.openai.com/v1"
-
-
-def _not_empty(path: object) -> object:
-    if path == "":  # It would mean the whole project folder.
-        raise ValueError("must not be empty; leave it out instead")
-    return path
-
-
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
-
-
-def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be a URL that begins with http:// or https://")
-    return url
-
-
-def _header_safe(secret: SecretStr) -> SecretStr:
-    value = secret.get_secret_value().strip()
-    if not (value.isascii() and value.isprintable()):
-        raise ValueError("must be one line of ASCII characters")
-    return SecretStr(value)
-
-
-def _listed(value: object) -> object:
-    """One value does for a list. A variable gives several as JSON."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        return json.loads(value)
-    return [value] if isinstance(value, str | int) else value
-
-
-LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_beside_the_file)]
-Url = Annotated[str, AfterValidator(_web_address)]
-Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-Names = Annotated[list[str], BeforeValidator(_listed), NoDecode]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", validate_default=True, coerce_numbers_to_str=True)
 
 
 class ModelSettings(Section):
@@ -103,7 +60,7 @@ class SpeechSettings(Section):
     @field_validator("model")
     @classmethod
     def _folder_beside_the_file(cls, model: str, info: ValidationInfo) -> str:
-        folder = _beside_the_file(Path(model), info)
+        folder = beside_the_file(Path(model), info)
         return str(folder) if (folder / "config.json").is_file() else model
 
     @field_validator("language")
@@ -119,25 +76,6 @@ class SpeechSettings(Section):
         if not (self.base_url or self.model in (*SIZES, *ALIASES) or Path(self.model).parent.name):
             raise ValueError(f"speech.model must be a folder, a Hugging Face repository or one of {', '.join(SIZES)}")
         return self
-
-
-class TelegramSettings(Section):
-    token: Secret | None = None
-    api_url: Url = "https://api.telegram.org"
-    allow: Annotated[list[Annotated[str, Field(pattern=r"^(\*|-?\d+)$")]], BeforeValidator(_listed), NoDecode] = []
-    public_url: Url | None = None
-    webhook_secret: Secret | None = None
-    alert_chat: int | None = None
-    remind_minutes: PositiveFloat = 10
-
-
-class HttpSettings(Section):
-    host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8470
-    token: Secret | None = None
-    max_upload_mb: PositiveInt = 200
-    callback_url: Url | None = None
-    callback_secret: Secret | None = None
 
 
 class McpSettings(Section):
@@ -158,10 +96,17 @@ class McpSettings(Section):
         return self
 
 
-class AgentSettings(Section):
+if TYPE_CHECKING:
+    _OwnChannelTables = Section
+else:
+    _own_tables = {name: (kind | None, None) for name, kind in CHANNELS.items() if kind.account_key}
+    _OwnChannelTables = create_model("OwnChannelTables", __base__=Section, **_own_tables)
+
+
+class AgentSettings(_OwnChannelTables):
     instructions: str = "You are a helpful assistant. Answer briefly, in the sender's language."
     description: str = ""
-    tools: Annotated[list[LocalPath], BeforeValidator(_listed), NoDecode] = []
+    tools: Annotated[list[LocalPath], BeforeValidator(listed), NoDecode] = []
     knowledge: LocalPath | None = None
     accept_while_running: bool = True
     max_messages_per_run: NonNegativeInt = 20
@@ -172,7 +117,6 @@ class AgentSettings(Section):
     mcp: dict[Name, McpSettings] = {}
     agents: Names = []
     model: ModelSettings | None = None
-    telegram: TelegramSettings | None = None
 
     @field_validator("session_key")
     @classmethod
@@ -182,15 +126,13 @@ class AgentSettings(Section):
         return template
 
 
-class Settings(Section):
+class Settings(ChannelTables):
     data_dir: LocalPath = Path(".midrun")
     database_url: Secret | None = None
     retention_days: PositiveFloat | None = None
     normalize_timeout: PositiveFloat = 900
     model: ModelSettings = Field(default_factory=ModelSettings)
     speech: SpeechSettings = Field(default_factory=SpeechSettings)
-    telegram: TelegramSettings = Field(default_factory=TelegramSettings)
-    http: HttpSettings = Field(default_factory=HttpSettings)
     notices: dict[str, dict[str, str]] = {}
     agents: Annotated[dict[Name, AgentSettings], Field(min_length=1)] = Field(
         default_factory=lambda: {"default": AgentSettings()}
@@ -205,19 +147,21 @@ class Settings(Section):
         own = self.agents[agent].model
         if own is None or own.base_url:
             return own or self.model
-        return self.model.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
+        return self.model.overridden_by(own)
 
-    @property
-    def bots(self) -> dict[str, TelegramSettings]:
-        """By agent. `[telegram]` is the default agent's bot, and gives the others whatever they do not set."""
-        bots = {self.default_agent: self.telegram}
+    def accounts(self, channel: str) -> dict[str, ChannelSettings]:
+        """A channel's settings for each agent that is on it.
+
+        Where agents need accounts, the shared table is the default agent's, and gives the others all but its account.
+        """
+        shared: ChannelSettings = getattr(self, channel)
+        if (key := shared.account_key) is None:
+            return dict.fromkeys(self.agents, shared)
+        tables = {self.default_agent: shared}
         for name, agent in self.agents.items():
-            if own := agent.telegram:
-                shared = (
-                    self.telegram if name == self.default_agent else self.telegram.model_copy(update={"token": None})
-                )
-                bots[name] = shared.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
-        return {name: bot for name, bot in bots.items() if bot.token}
+            if own := getattr(agent, channel):
+                tables[name] = tables.get(name, shared.model_copy(update={key: None})).overridden_by(own)
+        return {name: table for name, table in tables.items() if getattr(table, key)}
 
     @property
     def agents_in_order(self) -> list[str]:
@@ -254,14 +198,12 @@ class Settings(Section):
             _ = self.agents_in_order
         except CycleError as error:
             raise ValueError(f"agents use each other as tools in a cycle: {' -> '.join(error.args[1][::-1])}") from None
-        if len({bot.token for bot in self.bots.values()}) < len(self.bots):
-            raise ValueError("telegram.token: two agents have the same bot")
+        for channel, kind in CHANNELS.items():
+            key, tables = kind.account_key, self.accounts(channel).values()
+            if key and len({getattr(table, key) for table in tables}) < len(tables):
+                raise ValueError(f"{channel}.{key}: two agents have the same one")
         return self
 
 
 def _placeholders(text: str) -> set[str]:
     return {name for _, name, _, _ in Formatter().parse(text) if name is not None}
-
-
-def revealed(secret: SecretStr | None) -> str | None:
-    return secret.get_secret_value() if secret else None

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from memory.outbox import Reply
-from memory.values import Message, ToolCall
-from memory.views import Conversation, RunView, arguments_of
+from midrun.memory.outbox import Reply
+from midrun.memory.values import Message, ToolCall
+from midrun.memory.views import Conversation, RunView
 
 EventKind = Literal["message", "team", "content", "route", "tool", "draft", "answer", "notice", "problem"]
 
@@ -31,10 +31,10 @@ def events(conversation: Conversation) -> list[Event]:
 
 
 def call_text(call: ToolCall) -> str:
-    arguments = arguments_of(call)
-    if isinstance(arguments, dict):
-        arguments = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
-    return f"{call.name}({arguments})"
+    if (arguments := call.parsed_arguments) is None:
+        return f"{call.name}({call.arguments})"
+    listed = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
+    return f"{call.name}({listed})"
 
 
 def _of_message(message: Message) -> Iterator[Event]:

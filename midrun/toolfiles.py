@@ -17,10 +17,10 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from agent.models.base import ToolSpec
-from agent.tools import VALID_NAME, Scope, Tool, ToolFailed
+from midrun.agent.models.base import ToolSpec
+from midrun.agent.tools.base import VALID_NAME, Scope, Tool, ToolFailed
 from midrun.errors import UserError
-from midrun.marks import MARK, Caller, Mark
+from midrun.tool_decorator import MARK, Caller, Mark
 
 THREADS_PER_TOOL = 64
 

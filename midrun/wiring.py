@@ -1,8 +1,7 @@
 """Builds the pipeline that the settings describe."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,39 +9,44 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from agent import delegate, handoff
-from agent.agents import Agent
-from agent.knowledge import Knowledge
-from agent.models.asking import ModelResponder
-from agent.models.base import Model
-from agent.models.builtin import BuiltinResponder
-from agent.models.capped import CappedModel
-from agent.notices import Notices
-from agent.prompts import Limits, Prompts
-from agent.router import Policy
-from agent.runner import Runner
-from agent.summary import Summarizer
-from agent.tools import Tool, Toolbox, ToolSource
-from intake.keys import KeyTemplate
-from intake.normalize import Normalizer
-from intake.pipeline import Pipeline, Routing
-from intake.reading import Reader
-from media.documents import read_document
-from media.errors import MediaError
-from media.speech import SpeechOptions, open_transcriber
-from memory.database import Database
-from memory.files import Files
-from memory.sqlite import SqliteDatabase
-from memory.store import DATABASE_FILE, Store
+from midrun.agent.backpressure import Backpressure
+from midrun.agent.loop import delegate
+from midrun.agent.loop.builtin_responder import BuiltinResponder
+from midrun.agent.loop.model_loop import ModelLoop
+from midrun.agent.loop.model_responder import ModelResponder
+from midrun.agent.loop.prompts import Limits, Prompts
+from midrun.agent.loop.summary import Summarizer
+from midrun.agent.models.base import Model
+from midrun.agent.models.daily_cap import CappedModel
+from midrun.agent.notices import Notices
+from midrun.agent.runner import Runner
+from midrun.agent.tools import hand_to_person
+from midrun.agent.tools.base import Tool, Toolbox, ToolSource
+from midrun.agent.tools.knowledge import Knowledge
+from midrun.common.setting_types import revealed
 from midrun.errors import UserError
-from midrun.settings import OPENAI_URL, AgentSettings, McpSettings, ModelSettings, Settings, revealed
+from midrun.intake.admission import Admission, Routing
+from midrun.intake.channel import Channel
+from midrun.intake.channels import CHANNELS
+from midrun.intake.file_reader import Reader
+from midrun.intake.normalize import Normalizer
+from midrun.intake.pipeline import Pipeline
+from midrun.intake.session_keys import KeyTemplate
+from midrun.intake.typing_indicator import TypingIndicator
+from midrun.media.documents import read_document
+from midrun.media.errors import MediaError
+from midrun.media.speech import SpeechOptions, open_transcriber
+from midrun.memory.database import Database
+from midrun.memory.file_store import Files
+from midrun.memory.sqlite import SqliteDatabase
+from midrun.memory.store import DATABASE_FILE, Store
+from midrun.settings import OPENAI_URL, AgentSettings, McpSettings, ModelSettings, Settings
 from midrun.toolfiles import load_tools
 
 if TYPE_CHECKING:
-    from agent.mcp_tools import McpServer
+    from midrun.agent.tools.mcp_server import McpServer
 
 KNOWLEDGE_CHARS = 5_000_000
-UNREAD_PER_SENDER = 10_000
 
 
 @asynccontextmanager
@@ -50,7 +54,7 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
     """The live store."""
     if url := revealed(settings.database_url):
         require_postgres()
-        from memory.postgres.store import open_postgres
+        from midrun.memory.postgres.store import open_postgres
 
         store = await open_postgres(url, settings.data_dir / "file-cache")
     else:
@@ -101,19 +105,33 @@ async def open_reader(settings: Settings, files: Files, db: Database | None = No
 
 
 @asynccontextmanager
+async def open_channels(settings: Settings) -> AsyncIterator[list[Channel]]:
+    """Those that the settings switch on."""
+    async with AsyncExitStack() as stack:
+        channels = []
+        for name in CHANNELS:
+            for agent, table in settings.accounts(name).items():
+                channels.append(channel := table.open(name, agent))
+                stack.push_async_callback(channel.close)
+        yield channels
+
+
+@asynccontextmanager
 async def open_pipeline(
-    settings: Settings, store: Store, *, serving: bool = False, live_tools: bool = False
+    settings: Settings, store: Store, channels: Sequence[Channel], *, serving: bool = False, live_tools: bool = False
 ) -> AsyncIterator[Pipeline]:
     """A pipeline that is `serving` keeps its transcripts in the store, and reads images in the background."""
     async with AsyncExitStack() as stack:
-        reader = await stack.enter_async_context(open_reader(settings, store.files, store.db if serving else None))
+        db, notices, backpressure = store.db, Notices(settings.notices), Backpressure()
+        reader = await stack.enter_async_context(open_reader(settings, store.files, db if serving else None))
         seeing = {name: sees(settings, name) for name in settings.agents}
-        normalizer = Normalizer(store.db, reader, seeing, settings.normalize_timeout, background_ocr=serving)
-        notices = Notices(settings.notices)
-        builder = _AgentBuilder(settings, store.db, Prompts(store.files, normalizer.read_images), notices, stack)
-        agents = {name: replace(builder.build(name), live_tools=live_tools) for name in settings.agents_in_order}
-        routings = {name: _routing(agent) for name, agent in settings.agents.items()}
-        yield Pipeline(store, routings, reader, normalizer, Runner(store.db, agents, notices), notices)
+        normalizer = Normalizer(store, reader, channels, notices, seeing, settings.normalize_timeout, serving)
+        builder = _AgentBuilder(settings, db, Prompts(store.files, normalizer.read_images), notices, stack)
+        agents = {name: builder.build(name) for name in settings.agents_in_order}
+        runner = Runner(db, agents, notices, backpressure, live_tools)
+        admission = Admission(db, {name: _routing(agent) for name, agent in settings.agents.items()}, notices)
+        stack.push_async_callback((typing := TypingIndicator(db)).close)
+        yield Pipeline(store, channels, admission, backpressure, typing, reader, normalizer, runner, notices)
 
 
 def require_postgres() -> None:
@@ -134,9 +152,9 @@ def chosen_agent(settings: Settings, name: str | None) -> str:
 
 def open_model(settings: ModelSettings, stack: AsyncExitStack) -> Model:
     # The SDK is slow to import, and several commands need no model.
-    from agent.models.chat import ChatModel
-    from agent.models.endpoint import Endpoint, EndpointOptions
-    from agent.models.responses import ResponsesModel
+    from midrun.agent.models.chat_completions import ChatModel
+    from midrun.agent.models.endpoint import Endpoint, EndpointOptions
+    from midrun.agent.models.responses import ResponsesModel
 
     endpoint = Endpoint(
         EndpointOptions(
@@ -154,7 +172,10 @@ def open_model(settings: ModelSettings, stack: AsyncExitStack) -> Model:
 
 
 def open_mcp(name: str, settings: McpSettings, stack: AsyncExitStack) -> "McpServer":
-    from agent.mcp_tools import McpOptions, McpServer  # The SDK is slow to import, and most agents need none.
+    from midrun.agent.tools.mcp_server import (  # The SDK is slow to import, and most agents need none.
+        McpOptions,
+        McpServer,
+    )
 
     env = {key: value.get_secret_value() for key, value in settings.env.items()}
     headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
@@ -195,20 +216,20 @@ class _AgentBuilder:
         self._responders: list[tuple[ModelSettings, ModelResponder]] = []
         self._as_tools: dict[str, Tool] = {}
 
-    def build(self, name: str) -> Agent:
+    def build(self, name: str) -> ModelLoop:
         """The agents that this one uses as tools must have been built."""
         settings, model = self._settings.agents[name], self._settings.model_of(name)
         knowledge = open_knowledge(name, settings.knowledge) if settings.knowledge else None
         tools = [tool for path in settings.tools for tool in self._load_tools(path)]
         tools += [self._as_tools[other] for other in settings.agents]
         tools += [knowledge.as_tool()] if knowledge else []
-        tools += [handoff.TOOL] if settings.handoff else []
+        tools += [hand_to_person.TOOL] if settings.handoff else []
         names = [tool.spec.name for tool in tools]
         if twice := next((each for each in names if names.count(each) > 1), None):
             raise UserError(f"agents.{name}: two tools are named {twice}")
         sources: list[ToolSource] = [open_mcp(label, server, self._stack) for label, server in settings.mcp.items()]
         responder = self._responder(model) if model.is_named else None
-        agent = Agent(
+        agent = ModelLoop(
             name,
             responder or BuiltinResponder(knowledge, self._notices),
             settings.instructions,
@@ -235,7 +256,7 @@ class _AgentBuilder:
 
 def _routing(agent: AgentSettings) -> Routing:
     max_messages = agent.max_messages_per_run if agent.accept_while_running else None
-    return Routing(Policy(max_messages, UNREAD_PER_SENDER), KeyTemplate(agent.session_key))
+    return Routing(KeyTemplate(agent.session_key), max_messages)
 
 
 def _knowledge_text(path: Path) -> str:

@@ -11,9 +11,11 @@ import sys
 import tempfile
 import urllib.request
 import venv
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = ("agent", "intake", "media", "memory")
 
 
 def run(*command: str | Path, folder: Path) -> str:
@@ -26,10 +28,22 @@ def install(folder: Path, from_git: bool) -> Path:
     programs = folder / "venv/bin"
     target = f"git+{ROOT.as_uri()}"
     if not from_git:
-        run(programs / "pip", "wheel", "--quiet", "--no-deps", ROOT, folder=folder)
+        # By way of an sdist, which holds no links and nothing that an earlier build left behind.
+        run(programs / "pip", "install", "--quiet", "build", folder=folder)
+        run(programs / "python", "-m", "build", "--outdir", folder, ROOT, folder=folder)
         target = str(next(folder.glob("midrun-*.whl")))
+        installed = {name.partition("/")[0] for name in zipfile.ZipFile(target).namelist()}
+        assert {name for name in installed if not name.endswith(".dist-info")} == {"midrun"}, installed
     run(programs / "pip", "install", "--quiet", target, folder=folder)
     return programs / "midrun"
+
+
+def add_own_modules(project: Path) -> None:
+    """The tools import a user's own modules, named as the repository's top folders are."""
+    for name in FOLDERS:
+        (project / f"{name}.py").write_text("IS_THE_USERS = True\n")
+    with (project / "tools.py").open("a") as tools:
+        tools.writelines(f"import {name}; assert {name}.IS_THE_USERS\n" for name in FOLDERS)
 
 
 def check_console(midrun: Path, project: Path) -> None:
@@ -52,7 +66,8 @@ def main() -> None:
         midrun = install(Path(scratch), "--git" in sys.argv)
         (project := Path(scratch) / "project").mkdir()
         run(midrun, "init", folder=project)
-        run(midrun, "replay", "recordings", folder=project)
+        add_own_modules(project)
+        run(midrun.with_name("python"), "-m", "midrun", "replay", "recordings", folder=project)
         assert "opening hours" in (project / "midrun-out/report.html").read_text(encoding="utf-8")
         media = ROOT / "samples/conversations"
         read = run(midrun, "normalize", "--ocr", media / "correction.ogg", media / "order-1042.png", folder=project)

@@ -17,10 +17,14 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 TASKS = {
     "sample": (".", ["midrun", "replay", "samples/conversations", "--config", "samples/midrun.toml"]),
-    "tests": (".[test]", ["pytest"]),
+    "tests": (".[test]", ["pytest", "--numprocesses=4", "--dist=worksteal"]),
 }
 # Done ahead, so that the download shows its progress and counts against no test's time limit.
-FETCH_SPEECH_MODEL = "import asyncio, media.speech as s; asyncio.run(s.open_transcriber(s.SpeechOptions()).load())"
+FETCH_SPEECH_MODEL = """
+import asyncio
+from midrun.media.speech import SpeechOptions, open_transcriber
+asyncio.run(open_transcriber(SpeechOptions()).load())
+"""
 
 
 def install(target: str) -> None:

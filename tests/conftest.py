@@ -2,11 +2,14 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from midrun.media.telemetry import disable_onnx_telemetry
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import TOKEN, FakeTelegram
 from tests.postgres import Postgres, programs
 from tests.processes import API_TOKEN, Served, write_config
 from tests.rig import Rig
+
+disable_onnx_telemetry()  # Some tests import the speech libraries directly.
 
 
 @pytest.fixture

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import tomlkit
 
-from memory import history, inbox, outbox, sessions, views
-from memory.database import until
-from memory.values import Attachment, Content, Item, Message, Sender, SessionKey
 from midrun import Caller, wiring
 from midrun.config import parse_settings
+from midrun.intake.channel import Channel, Incoming
+from midrun.intake.session_keys import Origin
+from midrun.memory import history, inbox, sessions, views
+from midrun.memory.database import until
+from midrun.memory.values import Attachment, Content, Item, Message, Sender, SessionKey
 from midrun.server.worker import QUEUES, perform_jobs
 
 GATED_TOOLS = Path(__file__).with_name("gated_tools.py")
@@ -32,6 +34,19 @@ class ToolUse:
         self.result.set_result(text)
 
 
+class RigChannel(Channel):
+    """Its files stay pending until the test says what they hold."""
+
+    def __init__(self, rig):
+        super().__init__("rig", "default")
+        self._rig = rig
+
+    async def fetch(self, file, files):
+        self._rig.fetches.append(file.source)
+        self._rig.model.notify()
+        return await asyncio.shield(self._rig.notes[file.source])
+
+
 class Rig:
     current = None
 
@@ -45,8 +60,9 @@ class Rig:
         self._folder = folder
         self._database_url = database_url
         self._ids = itertools.count(1)
-        self._notes = {}
+        self.notes = {}
         self._stack = None
+        self.channel = RigChannel(self)
         Rig.current = self
 
     async def start(self, model=None, top=None, live_tools=False, **agent):
@@ -85,12 +101,14 @@ class Rig:
 
     async def send(self, text="", key=KEY, **fields):
         fields = {"id": str(next(self._ids)), "address": key.key, "sender": Sender("1", "Customer")} | fields
-        return await self.pipeline.accept(key, Item(text=text, **fields))
+        origin = Origin(key.key, fields["sender"], mode=key.mode, session=key.key)
+        [outcome] = await self.pipeline.accept(self.channel, [Incoming(origin, Item(text=text, **fields))])
+        return outcome
 
     async def send_voice(self, **fields):
         """A voice note that stays pending until the returned function is given its transcript."""
-        name = f"note-{len(self._notes)}"
-        note = self._notes[name] = asyncio.Future()
+        name = f"note-{len(self.notes)}"
+        note = self.notes[name] = asyncio.Future()
         await self.send(file=Attachment(name, name, kind="voice"), **fields)
         return lambda text: note.set_result(Content("voice", text))
 
@@ -143,15 +161,8 @@ class Rig:
         self._stack = stack = AsyncExitStack()
         self.store = await stack.enter_async_context(wiring.open_store(self.settings))
         self.db = self.store.db
-        opening = wiring.open_pipeline(self.settings, self.store, live_tools=self._live_tools)
+        opening = wiring.open_pipeline(self.settings, self.store, [self.channel], live_tools=self._live_tools)
         self.pipeline = await stack.enter_async_context(opening)
-        for mode in ("live", "test"):
-            self.pipeline.normalizer.fetchers[outbox.route("default", mode, "rig")] = self._fetch
         working = asyncio.create_task(perform_jobs(self.settings, self.pipeline, QUEUES))
         stack.push_async_callback(asyncio.wait, [working])
         stack.callback(working.cancel)
-
-    async def _fetch(self, session, message, file):
-        self.fetches.append(file.source)
-        self.model.notify()
-        return await asyncio.shield(self._notes[file.source])

@@ -8,7 +8,7 @@ import pytest
 import typer
 from pydantic import BaseModel
 
-from agent.notices import DEFAULTS
+from midrun.agent.notices import DEFAULTS
 from midrun.cli import app
 from midrun.config import parse_settings
 from midrun.settings import Settings

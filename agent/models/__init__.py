@@ -1,1 +1,1 @@
-"""Who answers: a language model behind an adapter, or the built-in responder."""
+"""Language models behind one interface."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from memory.values import Entry, ToolCall, Usage
+from midrun.memory.values import Entry, ToolCall, Usage
 
 
 class ModelError(Exception):

@@ -2,23 +2,21 @@
 
 import asyncio
 import json
-import os
-import random
 import re
 import uuid
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
-from agent.models.base import Blind, ImagesRejected, ModelError, Overflow, Rejected
-from agent.text import cut
-from memory.values import ToolCall
-
-FIRST_DELAY = 0.5
-LONGEST_DELAY = 60
+from midrun.agent.models.base import Blind, ImagesRejected, ModelError, Overflow, Rejected
+from midrun.agent.text import cut
+from midrun.common.openai_client import open_client
+from midrun.common.retry import retry, retry_after
+from midrun.memory.values import ToolCall
 
 _OVERFLOW = re.compile(r"context[_ ](length|size|window)|too many tokens|(prompt|input) is too long", re.I)
 _BLIND = re.compile(
@@ -53,20 +51,14 @@ class Endpoint:
     def __init__(self, options: EndpointOptions) -> None:
         self.options = options
         self._slots = asyncio.Semaphore(options.max_concurrent)
-        self._client = _connect(options)
+        self._client = open_client(options.base_url, options.api_key, options.timeout)
 
     async def close(self) -> None:
         await self._client.close()
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         content = json.dumps({"model": self.options.name, **body, **self.options.extra}).encode()
-        for attempt in range(self.options.retries):
-            try:
-                return await self._post_once(path, content)
-            except Unavailable as error:
-                delay = error.retry_after or FIRST_DELAY * 2**attempt * random.uniform(1, 1.25)
-                await asyncio.sleep(min(delay, LONGEST_DELAY))
-        return await self._post_once(path, content)
+        return await retry(partial(self._post_once, path, content), Unavailable, retries=self.options.retries)
 
     async def _post_once(self, path: str, content: bytes) -> dict[str, Any]:
         host = urlsplit(self.options.base_url).netloc.rpartition("@")[2]
@@ -87,10 +79,8 @@ class Endpoint:
         if response.is_success and isinstance(body, dict) and not body.get("error"):
             return body
         failure = self._failure(response.status_code, body.get("error", body) if isinstance(body, dict) else body)
-        if isinstance(failure, Unavailable) and re.fullmatch(
-            r"\d+(\.\d+)?", wait := response.headers.get("retry-after", "")
-        ):
-            failure.retry_after = float(wait)
+        if isinstance(failure, Unavailable):
+            failure.retry_after = retry_after(response.headers.get("retry-after"))
         raise failure
 
     def _failure(self, status: int, error: Any) -> ModelError:
@@ -116,20 +106,6 @@ class Endpoint:
         return ImagesRejected(cause, detail) if "image" in everything.lower() else Rejected(cause, detail)
 
 
-def _connect(options: EndpointOptions) -> openai.AsyncOpenAI:
-    key = options.api_key or "none"
-    # The SDK fills headers in from OPENAI_* variables, which were not meant for this server.
-    ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-    headers: dict[str, Any] = dict.fromkeys([*ambient, "OpenAI-Organization", "OpenAI-Project"], openai.omit)
-    return openai.AsyncOpenAI(
-        base_url=options.base_url,
-        api_key=key,
-        default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
-        timeout=httpx2.Timeout(options.timeout, connect=10),
-        max_retries=0,  # The SDK would also retry the 500 by which llama.cpp refuses images.
-    )
-
-
 def tool_call(call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], vendor: dict[str, Any]) -> ToolCall:
     """Servers leave ids out or repeat them, and some send arguments as an object."""
     if not call_id or any(call.id == call_id for call in earlier):
@@ -140,7 +116,4 @@ def tool_call(call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], 
 
 def wire_arguments(call: ToolCall) -> str:
     """Servers that parse the history would refuse every later request over one call's invalid JSON."""
-    try:
-        return call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
-    except (ValueError, RecursionError):
-        return "{}"
+    return call.arguments if call.parsed_arguments else "{}"

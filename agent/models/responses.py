@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from agent.models.base import AssistantTurn, Image, Prompt, Rejected, Response, UserTurn
-from agent.models.endpoint import Endpoint, tool_call, wire_arguments
-from agent.text import tool_name
-from memory.values import ToolCall, Usage
+from midrun.agent.models.base import AssistantTurn, Image, Prompt, Rejected, Response, UserTurn
+from midrun.agent.models.endpoint import Endpoint, tool_call, wire_arguments
+from midrun.agent.text import tool_name
+from midrun.memory.values import ToolCall, Usage
 
 
 class ResponsesModel:

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from intake.recordings.source import Source
+from midrun.intake.recordings.source import Source
 
 MAX_UNPACKED_BYTES = 8 * 1024**3
 MAX_ENTRIES = 200_000

@@ -5,8 +5,8 @@ import posixpath
 import unicodedata
 from pathlib import Path
 
-from intake.recordings.values import RecordedFile
-from memory.values import Kind
+from midrun.intake.recordings.values import RecordedFile
+from midrun.memory.values import Kind
 
 NOT_EXPORTED = "the file was not included in the export"
 

@@ -4,9 +4,9 @@ import pickle
 from array import array
 from dataclasses import replace
 
-from intake.recordings.spool import Spool
-from intake.recordings.times import never_back
-from intake.recordings.values import Line
+from midrun.intake.recordings.spool import Spool
+from midrun.intake.recordings.times import never_back
+from midrun.intake.recordings.values import Line
 
 
 class ExportedChat:

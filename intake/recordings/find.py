@@ -7,15 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from intake.recordings.archives import MAX_DEPTH, Unpacker
-from intake.recordings.jsonl import is_jsonl, read_jsonl
-from intake.recordings.roles import settle_roles
-from intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
-from intake.recordings.spool import Spool
-from intake.recordings.team import Team
-from intake.recordings.telegram import is_telegram, read_telegram
-from intake.recordings.values import Found, ReadOptions, RecordedChat, RecordingError
-from intake.recordings.whatsapp import is_whatsapp, read_whatsapp
+from midrun.intake.recordings.archives import MAX_DEPTH, Unpacker
+from midrun.intake.recordings.jsonl import is_jsonl, read_jsonl
+from midrun.intake.recordings.roles import settle_roles
+from midrun.intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
+from midrun.intake.recordings.spool import Spool
+from midrun.intake.recordings.team import Team
+from midrun.intake.recordings.telegram import is_telegram, read_telegram
+from midrun.intake.recordings.values import Found, ReadOptions, RecordedChat, RecordingError
+from midrun.intake.recordings.whatsapp import is_whatsapp, read_whatsapp
 
 _HEAD_CHARACTERS = 65_536
 _FORMATS = "JSON Lines, Telegram's result.json or a WhatsApp export"

@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from intake.recordings.attachments import locate
-from intake.recordings.ids import as_id
-from intake.recordings.jsonl_schema import KEYS, Row, explain
-from intake.recordings.source import Source
-from intake.recordings.times import never_back, read_time
-from intake.recordings.values import Line, RecordedChat, RecordingError
+from midrun.intake.recordings.attachments import locate
+from midrun.intake.recordings.ids import as_id
+from midrun.intake.recordings.jsonl_schema import KEYS, Row, explain
+from midrun.intake.recordings.source import Source
+from midrun.intake.recordings.times import never_back, read_time
+from midrun.intake.recordings.values import Line, RecordedChat, RecordingError
 
 _MAX_ERRORS = 20
 

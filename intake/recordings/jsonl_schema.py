@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt, ValidationError
 
-from intake.recordings.ids import Id
-from intake.recordings.values import Expect, ExpectedCall
-from memory.values import Role
+from midrun.intake.recordings.ids import Id
+from midrun.intake.recordings.values import Expect, ExpectedCall
+from midrun.memory.values import Role
 
 
 def _listed(value: Any) -> Any:

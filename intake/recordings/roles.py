@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from intake.recordings.exported import ExportedChat
-from intake.recordings.source import Source
+from midrun.intake.recordings.exported import ExportedChat
+from midrun.intake.recordings.source import Source
 
 _NAMES_SHOWN = 5
 _GIVEN = "--team"

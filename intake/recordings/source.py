@@ -7,11 +7,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TextIO
 
-from intake.recordings.attachments import kind_of, locate
-from intake.recordings.exported import ExportedChat
-from intake.recordings.spool import Spool
-from intake.recordings.team import Team
-from intake.recordings.values import DateOrder, Found, RecordedChat, RecordingError
+from midrun.intake.recordings.attachments import kind_of, locate
+from midrun.intake.recordings.exported import ExportedChat
+from midrun.intake.recordings.spool import Spool
+from midrun.intake.recordings.team import Team
+from midrun.intake.recordings.values import DateOrder, Found, RecordedChat, RecordingError
 
 MAX_LINE_CHARACTERS = 1_000_000
 NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"

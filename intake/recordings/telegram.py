@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from intake.recordings.exported import ExportedChat
-from intake.recordings.ids import as_id
-from intake.recordings.json_stream import Event, JsonStream
-from intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
-from intake.recordings.telegram_messages import Entry
-from intake.recordings.values import RecordingError
+from midrun.intake.recordings.exported import ExportedChat
+from midrun.intake.recordings.ids import as_id
+from midrun.intake.recordings.json_stream import Event, JsonStream
+from midrun.intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
+from midrun.intake.recordings.telegram_messages import Entry
+from midrun.intake.recordings.values import RecordingError
 
 _ACCOUNT = re.compile(r'"personal_information"\s*:|"(left_)?chats"\s*:\s*\{|"about"\s*:\s*"[^"]{0,999}Telegram')
 _CHAT = re.compile(r'"messages"\s*:\s*\[')

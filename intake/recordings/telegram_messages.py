@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from intake.recordings.attachments import NOT_EXPORTED, kind_of, locate
-from intake.recordings.exported import describe
-from intake.recordings.ids import Id
-from intake.recordings.source import Source
-from intake.recordings.times import read_time
-from intake.recordings.values import Line, RecordedFile
-from memory.values import Kind
+from midrun.intake.recordings.attachments import NOT_EXPORTED, kind_of, locate
+from midrun.intake.recordings.exported import describe
+from midrun.intake.recordings.ids import Id
+from midrun.intake.recordings.source import Source
+from midrun.intake.recordings.times import read_time
+from midrun.intake.recordings.values import Line, RecordedFile
+from midrun.memory.values import Kind
 
 _SOUND = {"voice_message", "video_message", "audio_file", "video_file"}
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from dateutil import parser
 
-from intake.recordings.values import DateOrder
+from midrun.intake.recordings.values import DateOrder
 
 _MAX_SECONDS = 1e11  # the year 5138; a larger number is a Unix time in milliseconds
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from memory.values import Kind, Role
+from midrun.memory.values import Kind, Role
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 

@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from intake.recordings import whatsapp_wording as wording
-from intake.recordings.exported import ExportedChat
-from intake.recordings.source import Source
-from intake.recordings.team import plain_name
-from intake.recordings.times import epoch_seconds
-from intake.recordings.values import Line
-from intake.recordings.whatsapp_bodies import Bodies
-from intake.recordings.whatsapp_times import ANDROID, STYLES, Stamp, read_moments
-from intake.recordings.whatsapp_wording import MARKS, squeeze, visible
+from midrun.intake.recordings import whatsapp_wording as wording
+from midrun.intake.recordings.exported import ExportedChat
+from midrun.intake.recordings.source import Source
+from midrun.intake.recordings.team import plain_name
+from midrun.intake.recordings.times import epoch_seconds
+from midrun.intake.recordings.values import Line
+from midrun.intake.recordings.whatsapp_bodies import Bodies
+from midrun.intake.recordings.whatsapp_times import ANDROID, STYLES, Stamp, read_moments
+from midrun.intake.recordings.whatsapp_wording import MARKS, squeeze, visible
 
 _TITLE_LINES = 5
 _SENDER = re.compile(r"([^\n]{1,120}?)(?::(?:[ \xa0]|$)|：)", re.MULTILINE)

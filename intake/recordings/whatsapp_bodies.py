@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from intake.recordings import whatsapp_wording as wording
-from intake.recordings.attachments import NOT_EXPORTED, kind_of, locate
-from intake.recordings.exported import describe
-from intake.recordings.source import Source
-from intake.recordings.values import RecordedFile
-from intake.recordings.whatsapp_wording import squeeze, visible
-from memory.values import Kind
+from midrun.intake.recordings import whatsapp_wording as wording
+from midrun.intake.recordings.attachments import NOT_EXPORTED, kind_of, locate
+from midrun.intake.recordings.exported import describe
+from midrun.intake.recordings.source import Source
+from midrun.intake.recordings.values import RecordedFile
+from midrun.intake.recordings.whatsapp_wording import squeeze, visible
+from midrun.memory.values import Kind
 
 _NAME = r"(?P<name>[^<>\n]{1,255}\.\w{1,8})"
 _IOS_FILE = re.compile(rf"<\s?(?P<words>[^<>:：\n]{{1,40}})[:：]\s?{_NAME}\s?>")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 
-from intake.recordings import whatsapp_wording as wording
-from intake.recordings.source import Source
-from intake.recordings.values import DateOrder
+from midrun.intake.recordings import whatsapp_wording as wording
+from midrun.intake.recordings.source import Source
+from midrun.intake.recordings.values import DateOrder
 
 _GAP = rf"[\s{wording.INVISIBLE}]*+"
 _DATE = rf"""(?P<first>\d{{1,4}}) {_GAP} (?P<separator>[-./年]) {_GAP} (?P<second>\d\d?) {_GAP} [-./月] {_GAP}

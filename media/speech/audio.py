@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from media.errors import MediaError
+from midrun.media.errors import MediaError
 
 RATE = 16_000
 MAX_MINUTES = 120

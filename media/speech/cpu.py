@@ -9,18 +9,18 @@ import tokenizers
 from faster_whisper.feature_extractor import FeatureExtractor
 from faster_whisper.tokenizer import Tokenizer
 
-from media.speech.interface import SpeechOptions
-from media.speech.models import onnx_graphs
-from media.speech.network import Floats, Network
-from media.speech.pieces import Voice
-from media.speech.reading import Reading, likeliest_language
-from media.speech.search import Decoding, Grammar, log_softmax
-from media.speech.window import fit_window, spectrogram
-from media.speech.workers import usable_cores
+from midrun.common.cores import usable_cores
+from midrun.media.speech.confidence import Decoded, likeliest_language
+from midrun.media.speech.encoder_input import fit_window, spectrogram
+from midrun.media.speech.interface import SpeechOptions
+from midrun.media.speech.models import onnx_graphs
+from midrun.media.speech.network import Floats, Network
+from midrun.media.speech.search import Decoding, Grammar, log_softmax
+from midrun.media.speech.segments import Voice
 
 # How much of the window can be left out depends on the model. Others get all of it.
 MEASURED_WITH_SAMPLED_PADDING = {"small", "openai/whisper-small"}
-MAX_PARALLEL = 16  # each long piece at work holds a few hundred megabytes
+MAX_PARALLEL = 16  # each long segment at work holds a few hundred megabytes
 ENGLISH_ONLY_VOCABULARY = 51864
 MAX_TOKENS = 448  # the decoder's positions, prompt included
 MAX_HINT_TOKENS = 100
@@ -44,19 +44,19 @@ class CpuWhisper:
         hints = tokenizer.encode(f" {', '.join(options.vocabulary)}.")[:MAX_HINT_TOKENS]
         self._hints = [tokenizer.sot_prev, *hints] if options.vocabulary else []
 
-    def read(self, voice: Voice, likely: Sequence[str], stop: threading.Event) -> Reading:
-        with self._network.one_piece():
+    def read(self, voice: Voice, likely: Sequence[str], stop: threading.Event) -> Decoded:
+        with self._network.one_segment():
             features = spectrogram(voice.samples, self._extractor)
             limit = int(16 + TOKENS_A_SECOND * voice.seconds)
             window = fit_window(features, whole=not self._samples_padding)
-            reading = self._decode(Decoding(self._network, window, stop), likely, limit)
+            decoded = self._decode(Decoding(self._network, window, stop), likely, limit)
             # The sampled padding is close enough, unless the call is close too.
-            if self._samples_padding and reading.unsure and voice.clear:
+            if self._samples_padding and decoded.unsure and voice.clear:
                 window = fit_window(features, whole=True)
-                reading = self._decode(Decoding(self._network, window, stop), likely, limit)
-            return reading
+                decoded = self._decode(Decoding(self._network, window, stop), likely, limit)
+            return decoded
 
-    def _decode(self, decoding: Decoding, likely: Sequence[str], limit: int) -> Reading:
+    def _decode(self, decoding: Decoding, likely: Sequence[str], limit: int) -> Decoded:
         [opening] = np.exp(log_softmax(decoding.start([self._tokenizer.sot])))
         language, chance = self._choose_language(opening, likely)
         task = [self._language_tokens[language], self._tokenizer.transcribe] if self._language_tokens else []
@@ -65,7 +65,7 @@ class CpuWhisper:
         text = self._tokenizer.decode(best.tokens).strip()
         no_speech = float(opening[self._tokenizer.no_speech])
         ending = self._grammar.ending(best.tokens)
-        return Reading(text, language, chance, best.score, len(best.tokens), no_speech, best.finished, *ending)
+        return Decoded(text, language, chance, best.score, len(best.tokens), no_speech, best.finished, *ending)
 
     def _choose_language(self, opening: Floats, likely: Sequence[str]) -> tuple[str, float]:
         if self._language:

@@ -8,10 +8,10 @@ from statistics import fmean
 import numpy as np
 from faster_whisper import WhisperModel
 
-from media.speech.audio import RATE
-from media.speech.interface import SpeechOptions
-from media.speech.pieces import Voice
-from media.speech.reading import Reading, likeliest_language
+from midrun.media.speech.audio import RATE
+from midrun.media.speech.confidence import Decoded, likeliest_language
+from midrun.media.speech.interface import SpeechOptions
+from midrun.media.speech.segments import Voice
 
 
 class GpuWhisper:
@@ -24,7 +24,7 @@ class GpuWhisper:
         # cuBLAS and cuDNN are loaded on first use, so only a real pass shows that the GPU works.
         self._model.encode(self._model.feature_extractor(np.zeros(RATE, np.float32)))
 
-    def read(self, voice: Voice, likely: Sequence[str], stop: threading.Event) -> Reading:
+    def read(self, voice: Voice, likely: Sequence[str], stop: threading.Event) -> Decoded:
         samples = voice.samples
         if self._options.language or len(self.languages) == 1:
             language, chance = self._options.language or "en", 1.0
@@ -39,8 +39,8 @@ class GpuWhisper:
         )
         segments = list(lazy_segments)
         if not segments:
-            return Reading("", language, chance, score=0, tokens=0, no_speech_chance=1)
+            return Decoded("", language, chance, score=0, tokens=0, no_speech_chance=1)
         text = "".join(segment.text for segment in segments).strip()
         score = fmean(segment.avg_logprob for segment in segments)
         tokens = sum(len(segment.tokens) for segment in segments)
-        return Reading(text, language, chance, score, tokens, segments[0].no_speech_prob)
+        return Decoded(text, language, chance, score, tokens, segments[0].no_speech_prob)

@@ -1,6 +1,6 @@
 """Writes Whisper's encoder and decoder as ONNX graphs, shaped for one short note on a CPU.
 
-The encoder takes any subset of the window's positions (see `window.py`). The decoder takes any
+The encoder takes any subset of the window's positions (see `encoder_input.py`). The decoder takes any
 number of tokens with a mask over one shared cache, so a prompt and a whole beam are one call each.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from media.speech.weights import Weights
+from midrun.media.speech.weights import Weights
 
 RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "FusedMatMul", "MatMulNBits"}
 BLOCK = 128  # activations that share a scale in the decoder; divides the width of every Whisper

@@ -1,4 +1,4 @@
-"""Hears pieces through an OpenAI-compatible transcription service."""
+"""Hears segments through an OpenAI-compatible transcription service."""
 
 import asyncio
 import io
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import openai
 from pydantic import BaseModel, ValidationError
 
-from media.errors import MediaError
-from media.speech.interface import DEFAULT_MODEL, SpeechOptions
-from media.speech.notes import NOTHING, Heard
-from media.speech.pieces import Voice
+from midrun.common.openai_client import open_client
+from midrun.media.errors import MediaError
+from midrun.media.speech.interface import DEFAULT_MODEL, SpeechOptions
+from midrun.media.speech.notes import NOTHING, Heard
+from midrun.media.speech.segments import Voice
 
 DEFAULT_HOSTED_MODEL = "gpt-transcribe"
 TIMEOUT_SECONDS = 120
@@ -34,25 +35,15 @@ class Answer(BaseModel):
 
 
 class HostedEngine:
-    piece_seconds = 300  # under 10 MB as WAV, which every service takes
+    segment_seconds = 300  # under 10 MB as WAV, which every service takes
     parallel = 8
 
     def __init__(self, options: SpeechOptions) -> None:
         self._options = options
         self._slots = asyncio.Semaphore(self.parallel)
-        self._client = openai.AsyncOpenAI(
-            base_url=options.base_url,
-            api_key="unused",
-            timeout=openai.Timeout(TIMEOUT_SECONDS, connect=5),
-        )
-        # The client adds headers from OPENAI_* variables, which were not meant for this service.
-        self._headers: dict[str, str | openai.Omit] = dict.fromkeys(self._client.default_headers, openai.omit)
-        self._headers |= {
-            "Accept": "application/json",
-            "Content-Type": "multipart/form-data",
-            "User-Agent": "midrun",
-            "Authorization": f"Bearer {options.api_key}" if options.api_key else openai.omit,
-        }
+        client = open_client(options.base_url or "", options.api_key, TIMEOUT_SECONDS)
+        self._client = client.with_options(max_retries=2)
+        self._headers = {} if options.api_key else {"Authorization": openai.omit}
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
         if not _worth_sending(voice):

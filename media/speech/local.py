@@ -1,4 +1,4 @@
-"""Hears pieces with a Whisper model on this machine: on the GPU if one works, else on the CPU."""
+"""Hears segments with a Whisper model on this machine: on the GPU if one works, else on the CPU."""
 
 import logging
 from collections.abc import Sequence
@@ -7,15 +7,15 @@ from pathlib import Path
 import ctranslate2
 from safetensors import SafetensorError
 
-from media.errors import MediaError
-from media.speech.cpu import CpuWhisper
-from media.speech.gpu import GpuWhisper
-from media.speech.interface import SpeechOptions
-from media.speech.models import ctranslate2_model
-from media.speech.notes import Heard, join
-from media.speech.pieces import Voice
-from media.speech.reading import judge
-from media.speech.workers import Workers
+from midrun.media.errors import MediaError
+from midrun.media.speech.confidence import judge
+from midrun.media.speech.cpu import CpuWhisper
+from midrun.media.speech.gpu import GpuWhisper
+from midrun.media.speech.interface import SpeechOptions
+from midrun.media.speech.models import ctranslate2_model
+from midrun.media.speech.notes import Heard, join
+from midrun.media.speech.segments import Voice
+from midrun.media.speech.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ TIMESTAMP_ERROR = 1.0  # a last timestamp is often rounded down to a whole secon
 
 
 class LocalEngine:
-    piece_seconds = 18  # in longer pieces Whisper skips more words, and each second costs more
+    segment_seconds = 18  # in longer segments Whisper skips more words, and each second costs more
 
     def __init__(self, options: SpeechOptions) -> None:
         if options.device not in ("auto", "cpu", "cuda"):
@@ -44,16 +44,16 @@ class LocalEngine:
         self._workers = Workers(self.parallel)
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
-        reading = await self._workers.run(lambda stop: self._whisper.read(voice, likely, stop), note_seconds)
+        decoded = await self._workers.run(lambda stop: self._whisper.read(voice, likely, stop), note_seconds)
         # Out of tokens: a loop, or fast speech in a script that takes many tokens a word.
-        if not reading.finished and voice.clear and voice.seconds > SHORTEST_TO_HALVE:
+        if not decoded.finished and voice.clear and voice.seconds > SHORTEST_TO_HALVE:
             return join([await self.hear(half, likely, note_seconds) for half in voice.halves()])
-        heard = judge(reading, voice)
+        heard = judge(decoded, voice)
         # Whisper sometimes stops after a phrase although the voice goes on.
-        if reading.finished and reading.stopped_at and reading.stopped_at >= SHORTEST_PHRASE:
-            beyond = voice.after(reading.stopped_at + (0 if reading.promised_more else TIMESTAMP_ERROR))
+        if decoded.finished and decoded.stopped_at and decoded.stopped_at >= SHORTEST_PHRASE:
+            beyond = voice.after(decoded.stopped_at + (0 if decoded.promised_more else TIMESTAMP_ERROR))
             if beyond.sure_seconds >= UNHEARD_VOICE:
-                return join([heard, await self.hear(voice.after(reading.stopped_at), [reading.language], note_seconds)])
+                return join([heard, await self.hear(voice.after(decoded.stopped_at), [decoded.language], note_seconds)])
         return heard
 
     async def close(self) -> None:

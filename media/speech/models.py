@@ -12,9 +12,9 @@ from pathlib import Path
 from filelock import FileLock
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from media.errors import MediaError
-from media.speech.convert import CHECKPOINT_FILES, write_ctranslate2
-from media.speech.interface import ALIASES, SIZES
+from midrun.media.errors import MediaError
+from midrun.media.speech.convert import CHECKPOINT_FILES, write_ctranslate2
+from midrun.media.speech.interface import ALIASES, SIZES
 
 FILES = [*CHECKPOINT_FILES, "model.bin", "*config.json", "tokenizer.json", "vocabulary.*"]
 # Fine-tuned checkpoints often leave out the tokenizer; the size of the vocabulary tells which it is.
@@ -42,7 +42,7 @@ def onnx_graphs(model: Path) -> Path:
     """The folder of the CPU's graphs for a CTranslate2 model."""
 
     def write(target: Path) -> None:
-        from media.speech.graphs import write_graphs  # onnx is slow to import, and needed only this once
+        from midrun.media.speech.graphs import write_graphs  # onnx is slow to import, and needed only this once
 
         write_graphs(model, target)
 

@@ -1,4 +1,4 @@
-"""Runs the ONNX graphs: on every core for a lone piece, on one core each when pieces overlap."""
+"""Runs the ONNX graphs: on every core for a lone segment, on one core each when segments overlap."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from onnxruntime import InferenceSession, SessionOptions
 
 Floats = NDArray[np.float32]
 
-MAX_THREADS = 8  # for one piece; its matrices are too small to keep more busy
+MAX_THREADS = 8  # for one segment; its matrices are too small to keep more busy
 
 
 class Network:
@@ -21,20 +21,20 @@ class Network:
         self._threads = min(cores, MAX_THREADS)
         self._guard_overflow = _overflows(graphs / "probe.onnx")
         self._lock = threading.Lock()
-        self._pieces = 0
+        self._segments = 0
         self._sessions: dict[tuple[str, int], InferenceSession] = {}
         self.bands: int = self._session("encoder").get_inputs()[0].shape[1]
         self.vocabulary_size: int = self._session("decoder").get_outputs()[0].shape[1]
 
     @contextmanager
-    def one_piece(self) -> Iterator[None]:
+    def one_segment(self) -> Iterator[None]:
         with self._lock:
-            self._pieces += 1
+            self._segments += 1
         try:
             yield
         finally:
             with self._lock:
-                self._pieces -= 1
+                self._segments -= 1
 
     def run(self, graph: str, inputs: Mapping[str, NDArray[Any]]) -> list[Floats]:
         outputs: list[Floats] = self._session(graph).run(None, inputs)
@@ -43,7 +43,7 @@ class Network:
     def _session(self, graph: str) -> InferenceSession:
         # A session's threads are fixed, so there are two. The second is loaded at the first overlap.
         with self._lock:
-            threads = 1 if self._pieces > 1 else self._threads
+            threads = 1 if self._segments > 1 else self._threads
             if (graph, threads) not in self._sessions:
                 path = self._graphs / f"{graph}.onnx"
                 self._sessions[graph, threads] = _open(path, threads, self._guard_overflow)

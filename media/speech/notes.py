@@ -1,4 +1,4 @@
-"""Takes one note from file to transcript: decode, cut, hear the pieces side by side, join."""
+"""Takes one note from file to transcript: decode, cut, hear the segments side by side, join."""
 
 import asyncio
 from collections import Counter, deque
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from media.speech import audio
-from media.speech.interface import Transcript
-from media.speech.pieces import Voice, cut
-from media.speech.workers import Workers
+from midrun.media.speech import audio
+from midrun.media.speech.interface import Transcript
+from midrun.media.speech.segments import Voice, cut
+from midrun.media.speech.workers import Workers
 
 UNSPACED_LANGUAGES = {"ja", "km", "lo", "my", "th", "yue", "zh"}
 DOUBTFUL_SHARE = 0.25  # of a note's text; one poor sentence does not discredit a long recording
@@ -27,8 +27,8 @@ NOTHING = Heard("", None, doubtful=False)
 
 
 class Engine(Protocol):
-    piece_seconds: int  # the longest piece that it takes
-    parallel: int  # how many pieces it works on at once
+    segment_seconds: int  # the longest segment that it takes
+    parallel: int  # how many segments it works on at once
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard: ...
 
@@ -42,21 +42,21 @@ class NoteReader:
 
     async def read(self, path: Path, likely: Sequence[str]) -> Transcript:
         length = await self._decoders.run(lambda _: audio.measure(path), note_seconds=0)
-        pieces = cut(audio.decode(path), self._engine.piece_seconds)
+        segments = cut(audio.decode(path), self._engine.segment_seconds)
         seconds = 0.0
         heard: list[Heard] = []
         hearing: deque[asyncio.Task[Heard]] = deque()
         try:
-            while piece := await self._decoders.run(lambda _: next(pieces, None), length):
-                seconds += piece.seconds
-                if piece.voice is None:
+            while segment := await self._decoders.run(lambda _: next(segments, None), length):
+                seconds += segment.seconds
+                if segment.voice is None:
                     continue
-                # One more than the engine runs, so that it has work when a later piece ends first.
+                # One more than the engine runs, so that it has work when a later segment ends first.
                 if len(hearing) > self._engine.parallel:
                     heard.append(await hearing.popleft())
                 so_far = _main_language(heard)
                 prior = [so_far] if so_far else likely
-                hearing.append(asyncio.create_task(self._engine.hear(piece.voice, prior, length)))
+                hearing.append(asyncio.create_task(self._engine.hear(segment.voice, prior, length)))
             heard += await asyncio.gather(*hearing)
         finally:
             for task in hearing:

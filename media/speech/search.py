@@ -10,7 +10,7 @@ import numpy as np
 from faster_whisper.tokenizer import Tokenizer
 from numpy.typing import NDArray
 
-from media.speech.network import Floats, Network
+from midrun.media.speech.network import Floats, Network
 
 TIME_STEP = 0.02  # seconds between timestamp tokens
 BEAM = 5

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from media.speech.interface import SpeechOptions, Transcriber, Transcript
+from midrun.media.speech.interface import SpeechOptions, Transcriber, Transcript
+from midrun.media.telemetry import disable_onnx_telemetry
 
 if TYPE_CHECKING:
-    from media.speech.notes import NoteReader
+    from midrun.media.speech.notes import NoteReader
 
 
 class LazyTranscriber:
@@ -44,13 +45,14 @@ def _failed(loading: "asyncio.Task[NoteReader]") -> bool:
 
 
 def _load(options: SpeechOptions) -> "NoteReader":
-    from media.speech.notes import NoteReader
+    disable_onnx_telemetry()
+    from midrun.media.speech.notes import NoteReader
 
     if options.base_url:
-        from media.speech.hosted import HostedEngine
+        from midrun.media.speech.hosted import HostedEngine
 
         return NoteReader(HostedEngine(options))
 
-    from media.speech.local import LocalEngine
+    from midrun.media.speech.local import LocalEngine
 
     return NoteReader(LocalEngine(options))

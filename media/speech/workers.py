@@ -1,7 +1,6 @@
 """Threads that take the job with the earliest turn, so short notes pass long ones."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,10 +13,6 @@ T = TypeVar("T")
 Job = Callable[[threading.Event], T]  # the event is set once nobody waits for the result
 
 LONGEST_WAIT = 30.0  # seconds for which later jobs may pass one; a bound, so that none starves
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Workers:

@@ -4,10 +4,11 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from memory.database import StoreError, Tx
-from memory.postgres.database import PostgresTx, storable
-from memory.postgres.store import upload
-from memory.store import DATABASE_FILE
+from midrun.memory.database import StoreError, Tx
+from midrun.memory.file_store import Files
+from midrun.memory.postgres.database import PostgresTx, storable
+from midrun.memory.postgres.store import upload
+from midrun.memory.store import DATABASE_FILE, FILES_FOLDER
 
 _OWN_TABLES = """
     SELECT name FROM sqlite_master
@@ -19,7 +20,7 @@ def copy_from_sqlite(tx: Tx, folder: Path) -> dict[str, int]:
     """Returns how many rows each table got. Workers find unfinished work by themselves."""
     assert isinstance(tx, PostgresTx)
     tx.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-    counts = {}
+    counts, files = {}, Files(folder / FILES_FOLDER)
     with closing(sqlite3.connect(folder / DATABASE_FILE)) as source:
         source.execute("BEGIN")
         for (table,) in source.execute(_OWN_TABLES).fetchall():
@@ -32,7 +33,7 @@ def copy_from_sqlite(tx: Tx, folder: Path) -> dict[str, int]:
         for table, last_id in source.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
             tx.execute("SELECT setval(pg_get_serial_sequence(?, 'id'), ?)", table, last_id)
         for (name,) in source.execute("SELECT DISTINCT name FROM files"):
-            if (path := folder / "files" / name[:2] / name).exists():
+            if (path := files.local_path(name)).exists():
                 upload(tx, name, path)
     tx.execute("ANALYZE")
     return counts

@@ -5,16 +5,17 @@ import logging
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from functools import partial
 from typing import Any, Concatenate, Literal
 
 import psycopg
 from procrastinate.schema import SchemaManager
 from psycopg_pool import ConnectionPool
 
-from memory import schema
-from memory.database import Job, P, Signals, StoreError, T, Topic, Tx
-from memory.postgres.queue import KEEPALIVE, defer
+from midrun.common.retry import retry
+from midrun.memory import schema
+from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
+from midrun.memory.postgres.queue import KEEPALIVE, defer
 
 CONNECTIONS = 10
 RETRY_SECONDS = 10
@@ -25,6 +26,10 @@ SILENT_SECONDS = 6
 _SIGNALS = "midrun_signals"
 
 log = logging.getLogger("midrun.postgres")
+
+
+class _RolledBack(StoreError):
+    """Nothing of the transaction was kept, so it is safe to repeat."""
 
 
 class PostgresTx:
@@ -113,27 +118,28 @@ class PostgresDatabase:
 
     async def _run(self, begin: str, work: Callable[[Tx], T]) -> T:
         deadline = time.monotonic() + RETRY_SECONDS
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._transact, begin, work, deadline)
+        loop, transact = asyncio.get_running_loop(), partial(self._transact, begin, work, deadline)
+        return await retry(
+            lambda: loop.run_in_executor(self._threads, transact),
+            _RolledBack,
+            seconds=RETRY_SECONDS,
+            longest_pause=0.05,
+        )
 
     def _transact(self, begin: str, work: Callable[[Tx], T], deadline: float) -> T:
-        while True:
-            committing = False
-            try:
-                with self._pool.connection(max(deadline - time.monotonic(), 1)) as connection:
-                    connection.execute(begin.encode())
-                    result = work(tx := PostgresTx(connection))
-                    if tx.announcements:
-                        tx.execute(
-                            "SELECT pg_notify(?, each) FROM unnest(?::text[]) each", _SIGNALS, [*tx.announcements]
-                        )
-                    committing = True
-                return result
-            except psycopg.Error as error:
-                # A commit whose answer was lost may have happened, so only the caller can repeat it safely.
-                is_passing = isinstance(error, psycopg.OperationalError | psycopg.InternalError)
-                if committing or not is_passing or time.monotonic() > deadline:
-                    raise _failure(error) from None
-                time.sleep(0.05)
+        committing = False
+        try:
+            with self._pool.connection(max(deadline - time.monotonic(), 1)) as connection:
+                connection.execute(begin.encode())
+                result = work(tx := PostgresTx(connection))
+                if tx.announcements:
+                    tx.execute("SELECT pg_notify(?, each) FROM unnest(?::text[]) each", _SIGNALS, [*tx.announcements])
+                committing = True
+            return result
+        except psycopg.Error as error:
+            # A commit whose answer was lost may have happened, so only the caller can repeat it safely.
+            is_passing = isinstance(error, psycopg.OperationalError | psycopg.InternalError)
+            raise _failure(error, _RolledBack if is_passing and not committing else StoreError) from None
 
     async def _listen(self, connection: psycopg.AsyncConnection, listening: asyncio.Event) -> None:
         await connection.execute(f"LISTEN {_SIGNALS}")
@@ -144,23 +150,27 @@ class PostgresDatabase:
             self.signals.fire(topic, key)
 
     async def _reconnecting(self, work: Callable[[psycopg.AsyncConnection], Coroutine[Any, Any, None]]) -> None:
-        while True:
-            with suppress(psycopg.OperationalError, TimeoutError):
-                connection = await psycopg.AsyncConnection.connect(self.url, autocommit=True, **KEEPALIVE)
-                try:
-                    return await work(connection)
-                finally:
-                    await connection.close()
-            log.warning("the connection to PostgreSQL was lost")
-            await asyncio.sleep(0.5)
+        async def connect_and_work() -> None:
+            connection = await psycopg.AsyncConnection.connect(self.url, autocommit=True, **KEEPALIVE)
+            try:
+                await work(connection)
+            finally:
+                await connection.close()
+
+        await retry(
+            connect_and_work,
+            (psycopg.OperationalError, TimeoutError),
+            longest_pause=0.5,
+            on_failure=lambda _: log.warning("the connection to PostgreSQL was lost"),
+        )
 
 
 def _configure(connection: psycopg.Connection) -> None:
     connection.execute(f"SET idle_in_transaction_session_timeout = '{SILENT_SECONDS}s'")
 
 
-def _failure(error: psycopg.Error) -> StoreError:
-    return StoreError(f"cannot use PostgreSQL: {error.diag.message_primary or str(error).splitlines()[0]}")
+def _failure(error: psycopg.Error, kind: type[StoreError] = StoreError) -> StoreError:
+    return kind(f"cannot use PostgreSQL: {error.diag.message_primary or str(error).splitlines()[0]}")
 
 
 def _migrate(connection: psycopg.Connection) -> None:

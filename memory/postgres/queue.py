@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime
@@ -13,8 +12,10 @@ import psycopg
 from procrastinate.exceptions import ConnectorException
 from procrastinate.worker import Worker
 
-from memory.database import Database, Job, JobKind, StoreError, Tx, log_failure
-from memory.store import unfinished_jobs
+from midrun.common.cores import usable_cores
+from midrun.common.tasks import log_failure
+from midrun.memory.database import Database, Job, JobKind, StoreError, Tx
+from midrun.memory.store import unfinished_jobs
 
 HEARTBEAT_SECONDS = 1
 STALLED_SECONDS = 6
@@ -63,7 +64,7 @@ async def work(db: Database, url: str, queues: Collection[str], perform: Callabl
                 del running[context.job.id]
 
     # Few media jobs at a time, so that a backlog stays in the queue, where any worker can take it.
-    slots = {"media": _cores() + LANES_PER_SESSION, "ocr": 1} if "media" in queues else {}
+    slots = {"media": usable_cores() + LANES_PER_SESSION, "ocr": 1} if "media" in queues else {}
     slots |= {"agent": 1000} if "agent" in queues else {}
     workers = [_worker(app, queue, concurrency) for queue, concurrency in slots.items()]
     stopping: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -80,10 +81,6 @@ async def work(db: Database, url: str, queues: Collection[str], perform: Callabl
     finally:
         stopping.set_result(None)
         await asyncio.wait([task])
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _worker(app: procrastinate.App, queue: str, concurrency: int) -> Worker:

@@ -6,10 +6,10 @@ import time
 from collections.abc import AsyncIterable, Iterable
 from pathlib import Path
 
-from memory.database import ANY_KEY, Database, StoreError, Tx
-from memory.files import Files
-from memory.postgres.database import PostgresDatabase
-from memory.store import Store
+from midrun.memory.database import ANY_KEY, Database, StoreError, Tx
+from midrun.memory.file_store import Files
+from midrun.memory.postgres.database import PostgresDatabase
+from midrun.memory.store import Store
 
 PART_BYTES = 4 << 20
 CACHE_SECONDS = 3600
@@ -28,11 +28,11 @@ class SharedFiles(Files):
 
     async def add(self, chunks: AsyncIterable[bytes], limit: int, suffix: str = "") -> str:
         name = await super().add(chunks, limit, suffix)
-        await self._db.write(upload, name, self._local(name))
+        await self._db.write(upload, name, self.local_path(name))
         return name
 
     async def path(self, name: str) -> Path:
-        path = self._local(name)
+        path = self.local_path(name)
         try:
             os.utime(path)  # In use, so it stays in the cache.
         except FileNotFoundError:
@@ -53,7 +53,7 @@ class SharedFiles(Files):
 
         def drop(name: str) -> None:
             if name != ANY_KEY:
-                self._local(name).unlink(missing_ok=True)
+                self.local_path(name).unlink(missing_ok=True)
 
         with self._db.signals.listen("file", ANY_KEY, drop):
             while True:
@@ -68,7 +68,7 @@ class SharedFiles(Files):
             with partial.open("wb") as file:
                 for (part,) in parts:
                     file.write(tx.execute("SELECT data FROM file_parts WHERE name = ? AND part = ?", name, part)[0][0])
-            self._keep(partial, self._local(name))
+            self._keep(partial, self.local_path(name))
         except OSError as error:
             raise StoreError(f"cannot cache a file in {self._folder}: {error.strerror}") from error
 

@@ -9,13 +9,14 @@ import tomlkit
 
 from midrun.config import load_settings, parse_settings, secrets_of
 from midrun.errors import UserError
+from midrun.intake.channels import CHANNELS
 from midrun.settings import AgentSettings, Settings
 
 SUFFIXES = (".py", ".md", ".txt")
 FILE_CHARS = 1_000_000
 LISTED_FILES = 200
 
-_AGENT_KEYS = AgentSettings.model_fields.keys() - {"mcp", "model", "telegram"}
+_AGENT_KEYS = AgentSettings.model_fields.keys() - {"mcp", "model", *CHANNELS}
 
 
 class Project:

@@ -12,13 +12,13 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
-from memory.database import StoreError
 from midrun import logs
 from midrun.builder.project import Project
-from midrun.commands.findings import check_agents
+from midrun.commands.doctor_agents import check_agents
 from midrun.commands.history import recent_runs, run_record
 from midrun.errors import UserError
-from midrun.trial import open_trial
+from midrun.local_chat import open_local_chat
+from midrun.memory.database import StoreError
 
 INSTRUCTIONS = """Build a midrun bot in the project folder: write_file for tools and knowledge, save_agent, validate,
 then send_test_messages. Every session remembers its conversation by itself. A tools file looks like this:
@@ -30,7 +30,7 @@ then send_test_messages. Every session remembers its conversation by itself. A t
         \"\"\"Get the status of an order.\"\"\"
         ...
 
-The model, its key and the Telegram token are for the project's owner to set."""
+The model, its key and the channels' tokens are for the project's owner to set."""
 
 
 class TestMessage(BaseModel):
@@ -91,14 +91,14 @@ class Builder:
         if not all(message.text.strip() or message.file for message in messages):
             raise UserError("each message needs text or a file")
         timed = [(each, each.file and self._project.inside(each.file)) for each in sorted(messages, key=lambda m: m.at)]
-        async with self._one_burst, open_trial(self._project.settings(), agent, "mcp", session) as trial:
+        async with self._one_burst, open_local_chat(self._project.settings(), agent, "mcp", session) as local_chat:
             began, receipts = time.time(), []
             for message, file in timed:
                 await asyncio.sleep(began + message.at - time.time())
-                receipt = await trial.send(message.text, file or None)
+                receipt = await local_chat.send(message.text, file or None)
                 receipts.append({"delivered": receipt.delivered, "queued": receipt.queued})
-            await trial.idle()
-            conversation = await trial.conversation()
+            await local_chat.idle()
+            conversation = await local_chat.conversation()
         return {
             "receipts": receipts,
             "replies": [reply.body.text for reply in conversation.replies if reply.created_at >= began],

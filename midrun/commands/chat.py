@@ -13,34 +13,36 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from midrun.errors import UserError
+from midrun.local_chat import LocalChat, open_local_chat
 from midrun.settings import Settings
 from midrun.terminal import event_table, out, say
 from midrun.timeline import events
-from midrun.trial import Trial, open_trial
 
 HELP = "Type at any time. /file PATH [caption] attaches a file, /stop ends the run, /new starts afresh, /quit leaves."
 
 
 async def chat(settings: Settings, agent: str | None, session: str | None, *, live_tools: bool) -> None:
-    async with open_trial(settings, agent, "chat", session or uuid.uuid4().hex[:8], live_tools=live_tools) as trial:
+    async with open_local_chat(
+        settings, agent, "chat", session or uuid.uuid4().hex[:8], live_tools=live_tools
+    ) as local_chat:
         say(HELP, "dim")
-        if not settings.model_of(trial.key.agent).is_named:
+        if not settings.model_of(local_chat.channel.agent).is_named:
             say("No model is named, so the built-in responder answers.", "dim")
-        shown = {event.key for event in events(await trial.conversation())}
-        watcher = asyncio.create_task(_watch(trial, shown), name="chat-output")
+        shown = {event.key for event in events(await local_chat.conversation())}
+        watcher = asyncio.create_task(_watch(local_chat, shown), name="chat-output")
         try:
             async for line in _typed_lines() if sys.stdin.isatty() else _piped_lines():
                 if line.strip() == "/quit":
                     break
                 try:
-                    await _send(trial, line.strip())
+                    await _send(local_chat, line.strip())
                 except UserError as error:
                     say(str(error), "red")
             if not sys.stdin.isatty():
-                await trial.idle()
+                await local_chat.idle()
         finally:
             watcher.cancel()
-        await _show_news(trial, shown)
+        await _show_news(local_chat, shown)
 
 
 async def _typed_lines() -> AsyncIterator[str]:
@@ -55,17 +57,17 @@ async def _piped_lines() -> AsyncIterator[str]:
         yield line.decode("utf-8-sig", errors="replace")
 
 
-async def _send(trial: Trial, line: str) -> None:
+async def _send(local_chat: LocalChat, line: str) -> None:
     word, _, rest = line.partition(" ")
     if line in ("/stop", "/new"):
-        await trial.send(command="stop" if line == "/stop" else "new")
+        await local_chat.send(command="stop" if line == "/stop" else "new")
     elif word == "/file":
         path, caption = _path_and_caption(rest.strip())
-        await trial.send(caption, path)
+        await local_chat.send(caption, path)
     elif line == "/help":
         say(HELP, "dim")
     elif line:
-        await trial.send(line)
+        await local_chat.send(line)
 
 
 def _path_and_caption(text: str) -> tuple[Path, str]:
@@ -82,16 +84,16 @@ def _path_and_caption(text: str) -> tuple[Path, str]:
         raise UserError("Write: /file PATH [caption]") from None
 
 
-async def _watch(trial: Trial, shown: set[str]) -> None:
-    with trial.pipeline.store.db.signals.watch("session", trial.session_id) as changed:
+async def _watch(local_chat: LocalChat, shown: set[str]) -> None:
+    with local_chat.pipeline.store.db.signals.watch("session", local_chat.session_id) as changed:
         while True:
-            await _show_news(trial, shown)
+            await _show_news(local_chat, shown)
             await changed.wait()
             changed.clear()
 
 
-async def _show_news(trial: Trial, shown: set[str]) -> None:
-    news = [event for event in events(await trial.conversation()) if event.key not in shown]
+async def _show_news(local_chat: LocalChat, shown: set[str]) -> None:
+    news = [event for event in events(await local_chat.conversation()) if event.key not in shown]
     shown.update(event.key for event in news)
     if news:
         out.print(event_table(("", event) for event in news))

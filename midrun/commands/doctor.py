@@ -6,19 +6,17 @@ import wave
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from telegram.error import InvalidToken, TelegramError
-
-from intake.telegram.bot import cause_of, open_bot
-from media import tesseract
-from media.errors import MediaError
-from memory import views
-from memory.database import StoreError
-from memory.files import Files
 from midrun import wiring
+from midrun.commands.doctor_agents import check_agents
 from midrun.commands.doctor_model import check_model
-from midrun.commands.findings import Finding, check_agents
+from midrun.common.finding import Finding
 from midrun.errors import UserError
-from midrun.server.channels import bot_options
+from midrun.intake.channels import CHANNELS
+from midrun.media import tesseract
+from midrun.media.errors import MediaError
+from midrun.memory import views
+from midrun.memory.database import StoreError
+from midrun.memory.file_store import Files
 from midrun.settings import Settings
 from midrun.terminal import out, plain, say
 
@@ -28,7 +26,7 @@ _STYLES = {"ok": "green", "note": "yellow", "FAIL": "red"}
 async def doctor(settings: Settings) -> bool:
     """Returns whether nothing failed."""
     is_sound = True
-    for check in (check_agents, _check_store, _check_models, _check_bots, _check_media):
+    for check in (check_agents, _check_store, _check_models, _check_channels, _check_media):
         async for finding in check(settings):
             label = plain(f"{finding.state:4} ", _STYLES[finding.state])
             out.print(label + plain(f"{finding.subject}: {finding.text}"), soft_wrap=True)
@@ -54,30 +52,14 @@ async def _check_models(settings: Settings) -> AsyncIterator[Finding]:
             yield finding
 
 
-async def _check_bots(settings: Settings) -> AsyncIterator[Finding]:
-    if not settings.bots:
-        yield Finding("note", "Telegram", "no bot", "For one, set MIDRUN_TELEGRAM__TOKEN to a token from @BotFather.")
-    for agent, telegram in settings.bots.items():
-        bot = open_bot(bot_options(agent, telegram))
-        try:
-            me, webhook = await bot.get_me(), await bot.get_webhook_info()
-        except InvalidToken:
-            yield Finding("FAIL", "Telegram", "the token is unknown", "Copy telegram.token again from @BotFather.")
-            continue
-        except TelegramError as error:
-            yield Finding("FAIL", "Telegram", cause_of(error, bot), "Check the network, and telegram.api_url.")
-            continue
-        finally:
-            await bot.request.shutdown()
-        yield Finding("ok", "Telegram", f"@{me.username} for agent {agent}")
-        if not telegram.allow:
-            fix = "Run midrun serve and write to the bot: it tells you the id to put in telegram.allow."
-            yield Finding("note", "Telegram", "nobody is allowed yet", fix)
-        if telegram.public_url and webhook.last_error_message:
-            fix = "Check that telegram.public_url leads to midrun serve over HTTPS."
-            yield Finding("note", "Telegram", f"the webhook last failed with: {webhook.last_error_message}", fix)
-        if webhook.url and not telegram.public_url:
-            yield Finding("note", "Telegram", "a webhook is set", "midrun serve removes it in order to poll.")
+async def _check_channels(settings: Settings) -> AsyncIterator[Finding]:
+    for name, kind in CHANNELS.items():
+        if not settings.accounts(name):
+            yield Finding("note", kind.title, "not set up", kind.how_to_set_up)
+    async with wiring.open_channels(settings) as channels:
+        for channel in channels:
+            for finding in await channel.check():
+                yield finding
 
 
 async def _check_media(settings: Settings) -> AsyncIterator[Finding]:

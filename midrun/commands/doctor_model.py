@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack
 
 import PIL.Image
 
-from agent.models.base import Image, Model, ModelError, Prompt, UserTurn
-from agent.tools import one_text_argument
 from midrun import wiring
-from midrun.commands.findings import Finding
+from midrun.agent.models.base import Image, Model, ModelError, Prompt, UserTurn
+from midrun.agent.tools.base import one_text_argument
+from midrun.common.finding import Finding
 from midrun.settings import ModelSettings
 
 SYSTEM = "You are a helpful assistant."

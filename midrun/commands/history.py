@@ -6,13 +6,13 @@ from typing import Any
 
 from rich.table import Column, Table
 
-from memory import sessions, views
-from memory.sessions import Session
-from memory.store import DATABASE_FILE, Store
-from memory.values import Mode
-from memory.views import RunView
 from midrun import wiring
 from midrun.errors import UserError
+from midrun.memory import sessions, views
+from midrun.memory.sessions import Session
+from midrun.memory.store import DATABASE_FILE, Store
+from midrun.memory.values import Mode
+from midrun.memory.views import RunView
 from midrun.replay.output import json_line
 from midrun.settings import Settings
 from midrun.terminal import counted, out, plain, say
@@ -73,7 +73,7 @@ async def copy_to_postgres(settings: Settings) -> None:
     with wiring.only_server(settings):
         await Store.in_folder(settings.data_dir).db.close()  # Opening it brings its schema up to date.
         async with wiring.open_store(settings) as store:
-            from memory.postgres.copy import copy_from_sqlite
+            from midrun.memory.postgres.copy import copy_from_sqlite
 
             counts = await store.db.write(copy_from_sqlite, settings.data_dir)
     copied = [counted(counts[table], noun) for table, noun in (("sessions", "session"), ("inbox", "message"))]

@@ -27,5 +27,5 @@ def init(folder: Path) -> None:
     say("\nNext:")
     say("  midrun replay recordings   plays a recorded burst")
     say("  midrun chat                talks to the agent in this terminal")
-    say("  midrun serve               runs the console, the HTTP API and your Telegram bot")
+    say("  midrun serve               runs the console and your channels")
     say("  midrun doctor              checks the model, once you have named one in midrun.toml")

@@ -6,10 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from intake.reading import SpeechUnavailable
-from memory.files import Files
-from memory.values import Content
 from midrun import wiring
+from midrun.intake.file_reader import SpeechUnavailable
+from midrun.memory.file_store import Files
+from midrun.memory.values import Content
 from midrun.replay.output import json_line
 from midrun.settings import Settings
 from midrun.terminal import say

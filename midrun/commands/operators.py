@@ -1,8 +1,8 @@
 """`midrun operators`: who may sign in to the console."""
 
-from memory import operators
 from midrun import wiring
 from midrun.errors import UserError
+from midrun.memory import operators
 from midrun.settings import Settings
 from midrun.terminal import err, plain, say
 

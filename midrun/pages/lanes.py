@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from memory.values import Message
-from memory.views import RunView
+from midrun.memory.values import Message
+from midrun.memory.views import RunView
 from midrun.pages.render import duration
 
 LANES = ("Messages", "Reading", "Model", "Tools", "Agent", "Answer")

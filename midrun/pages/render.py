@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from midrun.intake.channels import CHANNELS
 from midrun.terminal import counted
 from midrun.timeline import call_text
 
@@ -58,6 +59,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         call_text=call_text,
+        channel_title=lambda name: CHANNELS[name].title if name in CHANNELS else name.capitalize(),
         counted=counted,
         duration=duration,
         grouped="{:,}".format,

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from memory.sessions import Session
-from memory.views import Listed
-from memory.words import stems
-from midrun.pages.chat import in_brief
+from midrun.memory.sessions import Session
+from midrun.memory.views import Listed
+from midrun.memory.words import stems
+from midrun.pages.bubbles import in_brief
 
 PREVIEW_CHARS = 140
 CHARS_BEFORE_MATCH = 30

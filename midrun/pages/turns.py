@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from memory.views import RunView
-from midrun.pages import chat
-from midrun.pages.chat import Bubble, Links, RunCard
+from midrun.memory.views import RunView
+from midrun.pages import bubbles
+from midrun.pages.bubbles import Bubble, Links, RunCard
 from midrun.replay.compare import Change
 from midrun.replay.results import Played, PlayedLine
 
@@ -32,33 +32,35 @@ def turns(played: Played, changes: list[Change], links: Links) -> list[Turn]:
         found[-1].asked.append(_bubble(at, line, links))
         if line.run_id and last_lines[line.run_id] == at:
             by_run[line.run_id] = found[-1]
-    read = chat.messages_by_run(played.conversation.messages if played.conversation else [])
+    read = bubbles.messages_by_run(played.conversation.messages if played.conversation else [])
     earlier = {change.run: _earlier(change) for change in changes}
     for number, view in enumerate(played.runs, 1):
         if (turn := by_run.get(view.run.id)) is None:
             found.append(turn := Turn())
-        turn.card, turn.answer = chat.run_card(view, read[view.run.id]), _answer(view)
+        turn.card, turn.answer = bubbles.run_card(view, read[view.run.id]), _answer(view)
         turn.earlier = earlier.pop(number, None)
     return found + [Turn(earlier=bubble) for bubble in earlier.values()]
 
 
 def _bubble(at: int, line: PlayedLine, links: Links) -> Bubble:
     is_team = line.role == "team"
-    status = None if is_team or not line.run_id else chat.JOINED if line.delivered else chat.STARTED
+    status = None if is_team or not line.run_id else bubbles.JOINED if line.delivered else bubbles.STARTED
     return Bubble(
         f"line-{at}",
         line.role,
         f"Team: {line.sender}" if is_team and line.sender else line.sender or line.role.capitalize(),
         line.text,
         line.at[:19].replace("T", " ") if isinstance(line.at, str) else f"at {line.at:.10g} s",
-        None if line.file_name is None else chat.shown_file(line.file_name, line.content, links),
+        None if line.file_name is None else bubbles.shown_file(line.file_name, line.content, links),
         "Edited" if line.is_edit else "",
         status=status,
     )
 
 
 def _answer(view: RunView) -> Bubble | None:
-    return None if view.answer is None else Bubble(f"answer-{view.run.id}", "agent", chat.agent_name(view), view.answer)
+    return (
+        None if view.answer is None else Bubble(f"answer-{view.run.id}", "agent", bubbles.agent_name(view), view.answer)
+    )
 
 
 def _earlier(change: Change) -> Bubble:

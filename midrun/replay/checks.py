@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from intake.recordings.values import Expect, ExpectedCall, Line
-from memory.values import ToolCall
-from memory.views import RunView, arguments_of
+from midrun.intake.recordings.values import Expect, ExpectedCall, Line
+from midrun.memory.values import ToolCall
+from midrun.memory.views import RunView
 from midrun.replay.results import Check, Played, PlayedLine
 from midrun.timeline import call_text
 
@@ -51,9 +51,9 @@ def _outcomes(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | 
 
 
 def _matches(wanted: ExpectedCall, call: ToolCall) -> bool:
-    given = arguments_of(call)
+    given = call.parsed_arguments or {}
     return call.name == wanted.name and all(
-        isinstance(given, dict) and name in given and (given[name] == value or str(given[name]) == str(value))
+        name in given and (given[name] == value or str(given[name]) == str(value))
         for name, value in wanted.arguments.items()
     )
 

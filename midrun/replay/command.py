@@ -11,15 +11,15 @@ from pathlib import Path
 from rich.progress import MofNCompleteColumn
 from rich.progress import Progress as Bar
 
-from intake.player import Player
-from intake.reading import SpeechUnavailable
-from intake.recordings.find import find_chats
-from intake.recordings.values import Line, ReadOptions, RecordedChat, RecordingError
-from intake.tasks import run_together
-from memory.database import StoreError
-from memory.store import Store
 from midrun import wiring
+from midrun.common.tasks import run_together
 from midrun.errors import UserError
+from midrun.intake.file_reader import SpeechUnavailable
+from midrun.intake.player import Player, ReplayChannel
+from midrun.intake.recordings.find import find_chats
+from midrun.intake.recordings.values import Line, ReadOptions, RecordedChat, RecordingError
+from midrun.memory.database import StoreError
+from midrun.memory.store import Store
 from midrun.replay import checks, printing
 from midrun.replay.compare import Earlier
 from midrun.replay.output import write_results
@@ -93,12 +93,13 @@ async def replay(
 @asynccontextmanager
 async def _player(settings: Settings, out: Path, options: PlayOptions) -> AsyncIterator[Player]:
     ocr = not (options.no_agent or wiring.sees(settings, options.agent))
+    channel = ReplayChannel(options.agent)
     async with (
         Store.scratch(out / "files") as store,
-        wiring.open_pipeline(settings, store, live_tools=options.live_tools) as pipeline,
+        wiring.open_pipeline(settings, store, [channel], live_tools=options.live_tools) as pipeline,
         pipeline.working() as jobs,
     ):
-        yield Player(pipeline, jobs, options.agent, ocr=ocr, own_history=options.own_history)
+        yield Player(pipeline, channel, jobs, ocr=ocr, own_history=options.own_history)
 
 
 class _Batch:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memory.values import Usage
+from midrun.memory.values import Usage
 from midrun.replay.checks import JUnit
 from midrun.replay.compare import Change, Earlier
 from midrun.replay.results import Played, PlayedLine

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from intake.recordings.values import Line, RecordedChat
-from memory.table import dump, load
 from midrun.errors import UserError
+from midrun.intake.recordings.values import Line, RecordedChat
+from midrun.memory.table import dump, load
 from midrun.replay.results import Played
 from midrun.settings import Settings
 

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from agent.models.builtin import NAME as BUILTIN
-from media.errors import MediaError
+from midrun.agent.loop.builtin_responder import NAME as BUILTIN
+from midrun.media.errors import MediaError
 from midrun.pages.lanes import picture
 from midrun.pages.render import render, static_text
 from midrun.pages.turns import turns
@@ -67,7 +67,7 @@ class _FilesOnDisk:
         return f"files/{stored[:2]}/{stored}"
 
     def audio(self, stored: str) -> str | None:
-        from media.playback import to_mp3  # PyAV is slow to import, and many replays have no sound.
+        from midrun.media.playback import to_mp3  # PyAV is slow to import, and many replays have no sound.
 
         link = f"{self.image(stored)}.mp3"
         if not (copy := self.out / link).exists():

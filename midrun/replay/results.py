@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from intake.recordings.values import Line
-from memory.values import Content, Message, Role
-from memory.views import Conversation, RunView
+from midrun.intake.recordings.values import Line
+from midrun.memory.values import Content, Message, Role
+from midrun.memory.views import Conversation, RunView
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,17 @@
 """Who may call a route: the holder of the API token, or an operator, by token or by sign-in."""
 
-import hmac
 from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import Depends, HTTPException, Request
 
-from memory import operators
-from memory.operators import hashed
+from midrun.intake.web import CHALLENGE, bearer_token, require_token
+from midrun.memory import operators
+from midrun.memory.operators import hashed
 from midrun.server.site import site_of
 
 COOKIE = "midrun"
 SIGN_IN_PATH = "/sign-in"
-
-_CHALLENGE = {"WWW-Authenticate": "Bearer"}
-
-
-def same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(), expected.encode())
-
-
-def bearer_token(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def cookie_hash(cookie: str) -> str:
@@ -41,8 +30,7 @@ async def caller(request: Request) -> str | None:
 
 
 async def require_api_token(request: Request) -> None:
-    if not same_secret(bearer_token(request), site_of(request).token):
-        raise HTTPException(401, "Send the API token as `Authorization: Bearer TOKEN`.", _CHALLENGE)
+    require_token(request, site_of(request).token)
 
 
 async def require_operator(request: Request) -> str:
@@ -53,7 +41,7 @@ async def require_operator(request: Request) -> str:
         wanted = request.scope["path"] + (f"?{query}" if (query := request.url.query) else "")
         location = SIGN_IN_PATH if wanted == "/" else f"{SIGN_IN_PATH}?{urlencode({'next': wanted})}"
         raise HTTPException(303, "Sign in first.", {"Location": location})
-    raise HTTPException(401, "Sign in, or send a token as `Authorization: Bearer TOKEN`.", _CHALLENGE)
+    raise HTTPException(401, "Sign in, or send a token as `Authorization: Bearer TOKEN`.", CHALLENGE)
 
 
 Operator = Annotated[str, Depends(require_operator)]

@@ -7,15 +7,17 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
-from memory.database import StoreError
-from memory.sessions import UnknownSession
-from midrun.server import api, metrics, webhook
+from midrun.common.retry import Outage
+from midrun.intake.channel import Services
+from midrun.intake.channels import CHANNELS
+from midrun.intake.web import JSON_BYTES
+from midrun.memory.sessions import UnknownSession
+from midrun.server import metrics
 from midrun.server.access import require_operator
 from midrun.server.console import inbox, live, playground, reference, sign_in, static
-from midrun.server.desk import files, routes
+from midrun.server.desk import file_routes, routes
 from midrun.server.guard import Guard
 from midrun.server.site import Site
-from midrun.server.uploads import JSON_BYTES
 
 log = logging.getLogger("midrun.http")
 
@@ -23,10 +25,14 @@ log = logging.getLogger("midrun.http")
 def create_app(site: Site) -> FastAPI:
     app = FastAPI(title="midrun", version="1", docs_url=None, redoc_url=None, openapi_url=None)
     app.state.site = site
-    app.include_router(api.router, tags=["Messages"])  # First, since routes are tried in order.
-    for part in (webhook, sign_in, static):  # These check for themselves who may call.
+    services = Services(site.pipeline.accept, site.pipeline.store, site.settings.default_agent, site.stopping)
+    for name, kind in CHANNELS.items():  # First, since routes are tried in order.
+        channels = {channel.agent: channel for channel in site.pipeline.channels if channel.name == name}
+        if channels and (router := kind.routes(channels, services)):
+            app.include_router(router)
+    for part in (sign_in, static):  # Like a channel's routes, these check for themselves who may call.
         app.include_router(part.router)
-    for part in (routes, files, inbox, live, playground, reference):
+    for part in (routes, file_routes, inbox, live, playground, reference):
         app.include_router(part.router, dependencies=[Depends(require_operator)])
     app.include_router(metrics.router, tags=["Monitoring"])
     app.get("/healthz", tags=["Monitoring"])(check_health)
@@ -35,7 +41,7 @@ def create_app(site: Site) -> FastAPI:
     )
     app.add_middleware(Guard)
     app.add_exception_handler(UnknownSession, _refuse_unknown)
-    app.add_exception_handler(StoreError, _refuse_unstored)
+    app.add_exception_handler(Outage, _refuse_unstored)
     app.add_exception_handler(ClientDisconnect, _ignore)
     return app
 
@@ -52,7 +58,7 @@ async def _refuse_unknown(request: Request, error: Exception) -> Response:
 async def _refuse_unstored(request: Request, error: Exception) -> Response:
     log.error("%s", error)
     return JSONResponse(
-        {"detail": "The store is unavailable, and nothing was accepted. Try again."},
+        {"detail": "midrun cannot take this at the moment, and nothing was accepted. Try again."},
         503,
         {"Retry-After": "5"},
     )

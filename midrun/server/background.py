@@ -7,11 +7,11 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-from intake.pipeline import Pipeline
-from intake.tasks import run_together
-from media.errors import MediaError
-from memory import sessions
-from memory.store import Store
+from midrun.common.tasks import run_together
+from midrun.intake.pipeline import Pipeline
+from midrun.media.errors import MediaError
+from midrun.memory import sessions
+from midrun.memory.store import Store
 from midrun.settings import Settings
 
 HOUR, DAY = 3600, 86400

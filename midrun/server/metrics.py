@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
 
-from memory import views
+from midrun.memory import views
 from midrun.server.access import require_api_token
 from midrun.server.site import site_of
 

@@ -10,19 +10,20 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 
 import uvicorn
+from pydantic import SecretStr
 
-from intake.tasks import keep_running, run_together
-from memory.database import StoreError
 from midrun import wiring
+from midrun.common.tasks import run_together, supervise
 from midrun.errors import UserError
-from midrun.server import channels
+from midrun.intake.supervisor import run_channels
+from midrun.memory.database import StoreError
 from midrun.server.app import create_app
 from midrun.server.background import clean_up, stop_on_signals, until_set
 from midrun.server.console.sign_in import LINK_MINUTES, one_time_link
 from midrun.server.metrics import EventCounter
 from midrun.server.site import Site
 from midrun.server.worker import perform_jobs
-from midrun.settings import Settings, revealed
+from midrun.settings import Settings
 from midrun.terminal import say
 
 TOKEN_FILE = "http-token"
@@ -36,16 +37,17 @@ async def serve(settings: Settings, queues: list[str], *, live_tools: bool) -> N
         if not settings.database_url:
             stack.enter_context(wiring.only_server(settings))
         listener = stack.enter_context(_listen(settings.http.host, settings.http.port))
+        token_is_set = bool(settings.http.token)
+        settings.http.token = settings.http.token or _generated_token(settings)
         store = await stack.enter_async_context(wiring.open_store(settings))
-        pipeline = await stack.enter_async_context(
-            wiring.open_pipeline(settings, store, serving=True, live_tools=live_tools)
-        )
-        site = Site(settings, pipeline, _api_token(settings), channels.open_bots(settings, pipeline, stack), stopping)
-        await _announce(site, listener)
+        channels = await stack.enter_async_context(wiring.open_channels(settings))
+        opening = wiring.open_pipeline(settings, store, channels, serving=True, live_tools=live_tools)
+        site = Site(settings, await stack.enter_async_context(opening), stopping)
+        await _announce(site, listener, token_is_set)
         background = run_together(
-            perform_jobs(settings, pipeline, queues),
-            store.db.lead("clean-up", lambda: keep_running(lambda: clean_up(store, settings.retention_days))),
-            *channels.work(site, stack),
+            perform_jobs(settings, site.pipeline, queues),
+            store.db.lead("clean-up", lambda: supervise(lambda: clean_up(store, settings.retention_days))),
+            run_channels(site.pipeline, settings.agents, settings.default_agent, say),
         )
         await run_together(_serve_http(site, listener), until_set(stopping, background))
 
@@ -87,17 +89,15 @@ def _listen(host: str, port: int) -> socket.socket:
         raise UserError(f"cannot listen on {host}, port {port}: {cause}; set http.host or http.port") from None
 
 
-def _api_token(settings: Settings) -> str:
-    if token := revealed(settings.http.token):
-        return token
+def _generated_token(settings: Settings) -> SecretStr:
     path = settings.data_dir / TOKEN_FILE
     path.touch(mode=0o600)
     if not path.read_text().strip():
         path.write_text(secrets.token_urlsafe(32) + "\n")
-    return path.read_text().strip()
+    return SecretStr(path.read_text().strip())
 
 
-async def _announce(site: Site, listener: socket.socket) -> None:
+async def _announce(site: Site, listener: socket.socket, token_is_set: bool) -> None:
     settings = site.settings
     host, port = listener.getsockname()[:2]
     host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
@@ -109,7 +109,7 @@ async def _announce(site: Site, listener: socket.socket) -> None:
         console = f"Console: {url}"
     say(f"midrun is listening on {url}", "bold")
     say(console)
-    if not settings.http.token:
+    if not token_is_set:
         say(f"The API token is in {settings.data_dir / TOKEN_FILE}")
     for name in settings.agents:
         if not settings.model_of(name).is_named:

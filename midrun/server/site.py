@@ -1,14 +1,15 @@
 """What the server's routes work with."""
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from fastapi import Request
 
-from intake.pipeline import Pipeline
-from intake.telegram.channel import TelegramChannel
-from memory.database import Database
+from midrun.common.setting_types import revealed
+from midrun.intake import web
+from midrun.intake.pipeline import Pipeline
+from midrun.memory.database import Database
+from midrun.memory.values import Attachment
 from midrun.settings import Settings
 
 
@@ -16,14 +17,22 @@ from midrun.settings import Settings
 class Site:
     settings: Settings
     pipeline: Pipeline
-    token: str = field(repr=False)
-    bots: Mapping[str, TelegramChannel] = field(default_factory=dict)
-    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    stopping: asyncio.Event
     """Set, and every signal fired, when the server begins to stop: long polls and streams then end."""
 
     @property
     def db(self) -> Database:
         return self.pipeline.store.db
+
+    @property
+    def token(self) -> str:
+        return revealed(self.settings.http.token) or ""
+
+    def agent_named(self, name: str | None) -> str:
+        return web.agent_named(name, self.settings.agents, self.settings.default_agent)
+
+    async def read_body(self, request: Request, model: type[web.M]) -> tuple[web.M, Attachment | None]:
+        return await web.read_body(request, model, self.pipeline.store.files, self.settings.http.max_upload_mb)
 
 
 def site_of(request: Request) -> Site:

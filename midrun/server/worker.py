@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Collection
 from contextlib import AsyncExitStack
 
-from intake.pipeline import Pipeline
-from intake.tasks import run_together
 from midrun import wiring
+from midrun.common.setting_types import revealed
+from midrun.common.tasks import run_together
 from midrun.errors import UserError
-from midrun.server import channels
+from midrun.intake.pipeline import Pipeline
 from midrun.server.background import preload_speech, stop_on_signals, until_set
-from midrun.settings import Settings, revealed
+from midrun.settings import Settings
 from midrun.terminal import say
 
 QUEUES = ("media", "agent")
@@ -29,8 +29,8 @@ async def perform_jobs(settings: Settings, pipeline: Pipeline, queues: Collectio
     """Runs until cancelled."""
     preloading = [preload_speech(settings, pipeline)] if "media" in queues else []
     if url := revealed(settings.database_url):
-        from memory.postgres import queue
-        from memory.postgres.store import SharedFiles
+        from midrun.memory.postgres import queue
+        from midrun.memory.postgres.store import SharedFiles
 
         files = pipeline.store.files
         assert isinstance(files, SharedFiles)
@@ -46,8 +46,8 @@ async def worker(settings: Settings, queues: Collection[str], *, live_tools: boo
     stopping = stop_on_signals()
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(wiring.open_store(settings))
-        opening = wiring.open_pipeline(settings, store, serving=True, live_tools=live_tools)
+        channels = await stack.enter_async_context(wiring.open_channels(settings))  # For their downloads.
+        opening = wiring.open_pipeline(settings, store, channels, serving=True, live_tools=live_tools)
         pipeline = await stack.enter_async_context(opening)
-        channels.open_bots(settings, pipeline, stack)  # For their downloads.
         say(f"The worker is ready for {' and '.join(queues)} jobs.")
         await until_set(stopping, perform_jobs(settings, pipeline, queues))

@@ -4,7 +4,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from agent import cycle, lease
+from midrun.agent.session import run_transactions
+from midrun.agent.tools import step
 from tests.rig import KEY
 from tests.serve.helpers import free_port
 
@@ -41,9 +42,9 @@ async def test_the_hint_decides_what_has_side_effects_and_a_dead_server_is_recon
     await rig.start(mcp={"shop": STDIO})
     calls = [("stock", TEA), ("stock", {"item": "dragon"}), ("orders_reserve", TEA)]
     counted, failed, reserved = await results_of(rig, *calls, key=replace(KEY, mode="test"))
-    assert (counted, reserved) == ("3 of tea", cycle.WITHHELD)
+    assert (counted, reserved) == ("3 of tea", step.WITHHELD)
     assert failed.startswith("The tool failed")
-    assert await results_of(rig, ("die", {})) == [lease.OUTCOME_UNKNOWN]
+    assert await results_of(rig, ("die", {})) == [run_transactions.OUTCOME_UNKNOWN]
     assert await results_of(rig, ("orders_reserve", TEA)) == ["reserved tea"]
 
 
@@ -51,7 +52,7 @@ async def test_the_settings_choose_tools_and_override_hints(rig, model):
     chosen = {"tools": ["stock", "orders.reserve"], "read_only": {"stock": False, "orders.reserve": True}}
     await rig.start(tools=[], handoff=False, mcp={"shop": STDIO | chosen})
     results = await results_of(rig, ("stock", TEA), ("orders_reserve", TEA), key=replace(KEY, mode="test"))
-    assert results == [cycle.WITHHELD, "reserved tea"]
+    assert results == [step.WITHHELD, "reserved tea"]
     assert model.calls[0].tool_names == ["stock", "orders_reserve"]
 
 

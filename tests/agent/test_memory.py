@@ -7,9 +7,9 @@ from itertools import pairwise
 import PIL.Image
 import pytest
 
-from agent.prompts import MAX_IMAGES
-from agent.text import tokens_in
-from memory import sessions
+from midrun.agent.loop.prompts import MAX_IMAGES
+from midrun.agent.text import tokens_in
+from midrun.memory import sessions
 from tests.processes import MEDIA
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent.models import endpoint
-from agent.prompts import AFTER_TOOLS
+from midrun.agent.loop.prompts import AFTER_TOOLS
+from midrun.common import retry
 from tests.fakes.model import echo
 from tests.processes import MEDIA
 from tests.rig import KEY
@@ -18,7 +18,7 @@ both_apis = pytest.mark.parametrize("api", ["chat", "responses"])
 @pytest.fixture(autouse=True)
 def quick_tools_and_retries(rig, monkeypatch):
     rig.on_tool = lambda use: use.finish("shipped")
-    monkeypatch.setattr(endpoint, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(retry, "FIRST_PAUSE", 0.001)
 
 
 @both_apis

@@ -46,7 +46,7 @@ async def cancelled():
 @pytest.fixture
 def tools_file(tmp_path):
     (tmp_path / "shop_helper.py").write_text("PRICE = 5")
-    (tmp_path / "agent.py").write_text(TOOLS)  # The name of one of our packages, which it must not shadow.
+    (tmp_path / "agent.py").write_text(TOOLS)
     return tmp_path / "agent.py"
 
 

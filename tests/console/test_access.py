@@ -1,5 +1,6 @@
 """Who gets in, and how that ends."""
 
+import asyncio
 import re
 import signal
 import sqlite3
@@ -8,8 +9,10 @@ from contextlib import closing
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from midrun import wiring
 from midrun.commands import operators
 from midrun.errors import UserError
+from midrun.memory.store import Store
 from midrun.pages.render import STATIC
 from midrun.server.app import create_app
 from midrun.server.site import Site
@@ -43,7 +46,13 @@ async def test_every_route_needs_sign_in(serve, model):
     await server.send(file=MEDIA / "order-1042.png")
     stored = (await conversation(server, is_idle))["messages"][0]["file"]["url"].rpartition("/")[2]
     values = {"session": "chat", "number": "1", "id": "1", "agent": "default", "name": stored}
-    routes = iter_route_contexts(create_app(Site(settings_of(server), None, "")).routes)
+    settings = settings_of(server)
+    async with (
+        Store.scratch(server.folder / "scratch") as store,
+        wiring.open_channels(settings) as channels,
+        wiring.open_pipeline(settings, store, channels) as pipeline,
+    ):
+        routes = iter_route_contexts(create_app(Site(settings, pipeline, asyncio.Event())).routes)
     requests = [
         (method, re.sub(r"{(\w+).*?}", lambda match: values[match[1]], route.path))
         for route in routes

@@ -8,13 +8,15 @@ import zipfile
 import pytest
 from playwright.async_api import expect
 
-from media.speech.audio import RATE, decode
 from midrun.commands import operators
+from midrun.media.speech.audio import RATE, decode
 from tests.console.helpers import act, add_operator, conversation, is_idle, listed, settings_of, sign_in
 from tests.fakes.model import echo
 from tests.fakes.telegram import group, mention
 from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded, seconds_played
 from tests.processes import API_TOKEN, MEDIA
+
+pytestmark = pytest.mark.browser
 
 DROP = """([name, bytes]) => {
     const dataTransfer = new DataTransfer();

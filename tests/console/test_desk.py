@@ -8,7 +8,7 @@ from urllib.parse import quote
 import av
 import pytest
 
-from memory.views import SEARCH_REACHES
+from midrun.memory.views import SEARCH_REACHES
 from tests.console.helpers import act, conversation, is_idle, listed
 from tests.fakes.model import echo
 from tests.processes import MEDIA, midrun, read_lines
@@ -24,7 +24,7 @@ async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, ser
     server = await serve()
     (tmp_path / "terms.txt").write_text("Гарантия на чайники", encoding="utf-8")
     await server.send("My parcels are late", session="typed", **{"from": "Customer 1042"})
-    await server.send("Parcel", session="trial", mode="test")
+    await server.send("Parcel", session="local_chat", mode="test")
     for session, file in {"voice": MEDIA / "delivery-ru.ogg", "image": MEDIA / "order-1042.png"}.items():
         await server.send(file=file, session=session)
     await server.send(file=tmp_path / "terms.txt", session="document")
@@ -34,7 +34,7 @@ async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, ser
     queries = {"parcel": "typed", "доставки": "voice", "teapots": "image", "чайник": "document"}
     for query, session in (queries | {"Customer 1042": "typed", "typed": "typed"}).items():
         assert await listed(server, q=query) == [session]
-    assert await listed(server, q="parcel", mode="test") == ["trial"]
+    assert await listed(server, q="parcel", mode="test") == ["local_chat"]
     for query in ('"', "parcel teapot", "' OR 1=1 --", "NEAR(parcel", "%"):
         assert await listed(server, q=query) == []
 

@@ -1,5 +1,6 @@
 """A Bot API server. It confirms updates, limits rates and refuses requests as Telegram does."""
 
+import io
 import itertools
 import json
 import time
@@ -7,6 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 import aiohttp
+import PIL.Image
 from aiohttp import web
 
 from tests.fakes.server import Server, spec
@@ -76,6 +78,14 @@ class FakeTelegram(Server):
 
     def edit(self, message, **fields):
         self.push({"edited_message": {**message, "edit_date": int(time.time()), **fields}})
+
+    def press(self, sent, label):
+        """A user presses a button of a message that the bot sent."""
+        [data] = [
+            b["callback_data"] for row in sent["reply_markup"]["inline_keyboard"] for b in row if b["text"] == label
+        ]
+        user = {"id": sent["chat_id"], "is_bot": False, "first_name": f"User{sent['chat_id']}"}
+        self.push({"callback_query": {"id": "press", "from": user, "message": sent["message"], "data": data}})
 
     def push(self, update):
         self.unconfirmed.append({"update_id": next(self.update_ids), **update})
@@ -157,13 +167,17 @@ class FakeTelegram(Server):
     async def _getMe(self):
         return {**ME, "id": int(self.token.partition(":")[0])}
 
-    async def _getUpdates(self, offset=0, timeout=0, **_):
+    async def _getUpdates(self, offset=0, timeout=0, allowed_updates=None, **_):
         if self.webhook:
             raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
         if offset < 0:
             self._violate("a negative offset discards the backlog")
         if self.unconfirmed and offset <= self.unconfirmed[-1]["update_id"] + 10:  # A far-off offset confirms nothing.
             self.unconfirmed = [update for update in self.unconfirmed if update["update_id"] >= offset]
+        if allowed_updates:
+            self.unconfirmed = [
+                each for each in self.unconfirmed if "callback_query" not in each.keys() - allowed_updates
+            ]
         self._poller = me = object()
         self.notify()
         with suppress(TimeoutError):
@@ -199,7 +213,7 @@ class FakeTelegram(Server):
     async def _sendChatAction(self, **_):
         return True
 
-    _setMessageReaction = _setMyCommands = _sendChatAction
+    _answerCallbackQuery = _setMessageReaction = _setMyCommands = _sendChatAction
 
     async def _sendMessage(self, **params):
         length = units(params["text"])
@@ -213,6 +227,12 @@ class FakeTelegram(Server):
         return self._deliver(params)
 
     async def _sendDocument(self, **params):
+        return self._deliver(params)
+
+    async def _sendPhoto(self, **params):
+        width, height = PIL.Image.open(io.BytesIO(params["photo"]["data"])).size
+        if width + height > 10_000 or max(width, height) > 20 * min(width, height):
+            raise Refusal(400, "Bad Request: PHOTO_INVALID_DIMENSIONS")
         return self._deliver(params)
 
     def _deliver(self, params):
@@ -229,12 +249,15 @@ class FakeTelegram(Server):
                 raise Refusal(429, "Too Many Requests: retry after 1", retry_after=1)
         for key in (None, chat_id):
             self._send_times[key].append(now)
-        self.sent.append({**params, "at": now})
-        return {
+        message = {
             "message_id": next(self._message_ids),
             "date": int(time.time()),
+            "from": ME,
             "chat": {"id": chat_id, "type": "private"},
+            **{name: params[name] for name in ("text", "reply_markup") if name in params},
         }
+        self.sent.append({**params, "at": now, "message": message})
+        return message
 
 
 def _mismatch(api, described, values):

@@ -10,7 +10,7 @@ import pytest
 from fpdf import FPDF
 from PIL import Image, ImageDraw, ImageFont
 
-from media.images import Picture
+from midrun.media.images import Picture
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "samples" / "conversations"

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from media.documents import read_document
-from media.errors import MediaError
-from media.images import MAX_SIDE, prepare_image
-from media.kinds import detect
+from midrun.media.documents import read_document
+from midrun.media.errors import MediaError
+from midrun.media.images import MAX_SIDE, prepare_image, silence_decoders
+from midrun.media.kinds import detect
 from tests.media.helpers import (
     PUBLIC_IMAGES,
     docx_bytes,
@@ -29,6 +29,8 @@ def damaged(data: bytes, rng: random.Random) -> bytes:
 
 @pytest.fixture
 def check_damage(stored, capfd, recwarn):
+    silence_decoders()
+
     def check(data: bytes, rounds: int) -> None:
         rng = random.Random(4)
         for _ in range(rounds):

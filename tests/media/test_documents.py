@@ -10,10 +10,10 @@ import docx
 import pytest
 from fpdf import FPDF
 
-from media import pdf
-from media.documents import Document, read_document
-from media.errors import MediaError
-from media.images import MAX_SIDE
+from midrun.media import pdf
+from midrun.media.documents import Document, read_document
+from midrun.media.errors import MediaError
+from midrun.media.images import MAX_SIDE
 from tests.media.helpers import SAMPLES, docx_bytes, page_of, pdf_bytes
 
 RUSSIAN_CSV = "Заказ;Товар;Цена\n2031;Чайный набор;1500"

@@ -4,9 +4,9 @@ import random
 import pytest
 from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps, ImageStat
 
-from media.errors import MediaError
-from media.images import MAX_PICTURE_BYTES, MAX_SIDE, MAX_TILES, TILE_OVERLAP, prepare_image
-from media.kinds import detect
+from midrun.media.errors import MediaError
+from midrun.media.images import MAX_PICTURE_BYTES, MAX_SIDE, MAX_TILES, TILE_OVERLAP, prepare_image
+from midrun.media.kinds import detect
 from tests.media.helpers import PUBLIC_IMAGES, image_bytes, needs_public_images, opened, png_claiming
 
 METADATA = {"exif", "icc_profile", "xmp", "comment", "mp", "photoshop"}
@@ -144,12 +144,19 @@ def test_200_megapixel_photo(prepared):
     assert prepared(Image.new("L", (16320, 12240), 90), "JPEG").size == (1568, 1176)
 
 
+def test_a_photo_past_the_limit_for_cameras_is_refused_before_decoding(stored):
+    data = image_bytes(Image.new("L", (16, 16)), "JPEG")
+    at = data.index(b"\xff\xc0") + 5
+    with pytest.raises(MediaError, match="more than 250 megapixels"):
+        prepare_image(stored(data[:at] + (20_000).to_bytes(2) * 2 + data[at + 4 :]))
+
+
 @pytest.mark.parametrize(
     ("size", "cause"),
     [
         ((11_000, 11_000), "more than 100 megapixels"),
         ((20_000, 20_000), "more than 100 megapixels"),
-        ((90_000, 90_000), "more than 250 megapixels"),
+        ((90_000, 90_000), "more than 100 megapixels"),
         ((1, 50_000_000), "a side of more than"),
     ],
 )

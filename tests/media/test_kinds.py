@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from media.errors import MediaError
-from media.kinds import MAX_FILE_BYTES, detect
+from midrun.media.errors import MediaError
+from midrun.media.kinds import MAX_FILE_BYTES, detect
 from tests.media.helpers import ROOT, docx_bytes, image_bytes, pdf_bytes
 
 
@@ -121,7 +121,7 @@ def test_too_large_file(stored):
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys, media.kinds, media.images, media.ocr, media.documents; print(*sys.modules)"
+    code = "import sys; from midrun.media import kinds, images, ocr, documents; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert "media.ocr" in loaded
+    assert "midrun.media.ocr" in loaded
     assert not {"numpy", "av", "cv2", "onnxruntime", "pypdfium2", "pi_heif", "chardet"} & set(loaded)

@@ -1,12 +1,14 @@
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from media import tesseract
-from media.documents import read_document
-from media.errors import MediaError
-from media.images import prepare_image
-from media.ocr import ImageText, read_text
+from midrun.media import tesseract
+from midrun.media.documents import read_document
+from midrun.media.errors import MediaError
+from midrun.media.images import prepare_image
+from midrun.media.ocr import ImageText, read_text
 from tests.media.helpers import PUBLIC_IMAGES, SAMPLES, image_bytes, needs_public_images, page_of, pdf_bytes
+
+pytestmark = pytest.mark.models
 
 needs_russian = pytest.mark.skipif(not tesseract.languages(), reason="Tesseract with Russian is not installed")
 

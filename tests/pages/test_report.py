@@ -9,6 +9,8 @@ from tests.fakes.model import echo
 from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded, seconds_played
 from tests.processes import MEDIA, midrun, write_config, write_lines
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture
 def replay(tmp_path, page):

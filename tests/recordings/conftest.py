@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from intake.recordings.find import find_chats
-from intake.recordings.values import Found, Line, ReadOptions
+from midrun.intake.recordings.find import find_chats
+from midrun.intake.recordings.values import Found, Line, ReadOptions
 
 
 class Desk:

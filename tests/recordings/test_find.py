@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from intake.recordings import archives
+from midrun.intake.recordings import archives
 
 JSONL = (
     '{"session": "a", "at": "2025-03-14T09:30:00", "text": "Где заказ?", "id": 1}\n'

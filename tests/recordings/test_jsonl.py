@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from intake.recordings.values import Expect, ExpectedCall
+from midrun.intake.recordings.values import Expect, ExpectedCall
 
 
 def test_every_key_is_read(desk):

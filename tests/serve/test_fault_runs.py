@@ -1,7 +1,11 @@
 """Short forms of the fault runs in scripts/."""
 
-from scripts.crash_run import crash_run
-from scripts.fault_run import fault_run
+import pytest
+
+from scripts.faults.crash_run import crash_run
+from scripts.faults.fault_run import fault_run
+
+pytestmark = pytest.mark.faults
 
 
 async def test_nothing_is_lost_across_kills():

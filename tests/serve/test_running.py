@@ -39,19 +39,24 @@ async def test_sigterm_stops_cleanly_and_the_run_goes_on_afterwards(serve, teleg
     assert await telegram.replies(1) == ["Back"]
 
 
-async def test_a_second_server_a_taken_port_and_a_wrong_token_are_one_line_each(serve, telegram, tmp_path):
+async def test_a_second_server_and_a_taken_port_are_one_line_each(serve, tmp_path):
     await serve()
     (other := tmp_path / "other").mkdir()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         write_config(other, http={"port": taken.getsockname()[1]})
         results = [await midrun(tmp_path, "serve"), await midrun(other, "serve")]
-    write_config(other, http={"port": 0}, telegram={"token": "1:wrong-token", "api_url": telegram.url})
-    results.append(await midrun(other, "serve"))
-    for result, cause in zip(
-        results, ["already running", "Address already in use", "check telegram.token"], strict=True
-    ):
+    for result, cause in zip(results, ["already running", "Address already in use"], strict=True):
         assert (result.status, result.err.count("\n"), cause in result.err) == (2, 1, True), result.err
-        assert "wrong-token" not in result.err + result.out
+
+
+async def test_a_bot_with_a_wrong_token_stops_neither_another_bot_nor_the_console(serve, telegram, model):
+    model.script = echo
+    server = await serve(agents={"default": {}, "sales": {"telegram": {"token": "1:wrong-token"}}})
+    await server.printed("check telegram.token")
+    telegram.write(text="Hello")
+    assert await telegram.replies(1) == ["You said: User1: Hello"]
+    assert (await server.http.get("/")).status_code == 200
+    assert "wrong-token" not in server.output
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

@@ -5,11 +5,12 @@ import random
 import pytest
 from telegram import User
 
-from intake.keys import BadKey, KeyTemplate, Origin
-from intake.telegram.markup import to_messages
-from intake.telegram.updates import read_update
-from memory.table import dump, load
-from memory.values import Item, Sender
+from midrun.intake.channel import Incoming
+from midrun.intake.channels.telegram.markup import to_messages
+from midrun.intake.channels.telegram.updates import read_update
+from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
+from midrun.memory.table import dump, load
+from midrun.memory.values import Item, Sender
 from tests.fakes.telegram import ME, group, mention, units
 
 FILE = {"file_id": "f", "file_unique_id": "u"}
@@ -82,6 +83,15 @@ def test_a_reply_thread_is_no_topic_and_a_live_location_only_amends():
     assert read("edited_message", location=PLACE | {"live_period": 60}, edit_date=10).item.amends_only
 
 
+def test_a_press_counts_only_for_a_button_that_the_message_has():
+    asked = MESSAGE | {"from": ME, "text": "Cancel?"}
+    asked["reply_markup"] = {"inline_keyboard": [[{"text": "/stop", "callback_data": "0"}]]}
+    press = {"id": "9", "from": MESSAGE["from"], "message": asked}
+    item = read_update({"update_id": 7, "callback_query": press | {"data": "0"}}, User.de_json(ME)).item
+    assert (item.text, item.command, item.reply_to, item.sender.id) == ("/stop", None, "1:5", "1")
+    assert read_update({"update_id": 7, "callback_query": press | {"data": "1"}}, User.de_json(ME)) is None
+
+
 def test_mutated_updates_give_an_item_or_nothing():
     draw, junk = random.Random(1), [None, 0, -1, 1e400, "", "\ud800", [], [[]], {}, {"id": None}, True, 10**30]
     for _ in range(1500):
@@ -90,7 +100,7 @@ def test_mutated_updates_give_an_item_or_nothing():
             holder = (MESSAGE | fields).get(name)
             inner = isinstance(holder, dict) and holder and draw.random() < 0.5
             fields[name] = holder | {draw.choice([*holder]): draw.choice(junk)} if inner else draw.choice(junk)
-        if incoming := read(**fields):
+        if isinstance(incoming := read(**fields), Incoming):
             assert load(Item, dump(incoming.item)) == incoming.item
 
 
@@ -115,11 +125,11 @@ def test_random_markdown_keeps_its_words_and_fits():
 
 def test_a_groups_key_always_begins_with_its_chat():
     by_sender = KeyTemplate("{{ sender.id }}")
-    assert by_sender.render(Origin("telegram", "1", Sender("1"))) == "1"
-    assert by_sender.render(Origin("telegram", "-5", Sender("1"), is_group=True)) == "-5:1"
+    assert by_sender.render("telegram", Origin("1", Sender("1"))) == "1"
+    assert by_sender.render("telegram", Origin("-5", Sender("1"), is_group=True)) == "-5:1"
 
 
 @pytest.mark.parametrize("template", ["user-{{ sender.id }}", "{{ chat.topic }}", "{{ chat.__class__.__mro__ }}", "{{"])
 def test_a_key_that_would_be_shared_or_unsafe_is_an_error(template):
     with pytest.raises(BadKey):
-        KeyTemplate(template).render(Origin("http", "chat", Sender()))
+        KeyTemplate(template).render("http", Origin("chat", Sender()))

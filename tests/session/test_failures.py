@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent import lease
-from agent.attempts import GIVE_UP_AFTER
-from agent.lease import Ending, Replaced
-from memory import inbox, runs
-from memory.values import Answer, RunLog
+from midrun.agent.crash_loops import GIVE_UP_AFTER
+from midrun.agent.session import run_transactions
+from midrun.agent.session.run_transactions import Ending, Replaced
+from midrun.memory import inbox, runs
+from midrun.memory.values import Answer, RunLog
 from tests.fakes.model import echo
 
 pytestmark = pytest.mark.both_databases
@@ -50,7 +50,7 @@ async def test_a_stop_interrupts_a_read_only_tool_and_leaves_history_valid(rig, 
     await rig.tools.get()
     await rig.send(command="stop")
     await rig.idle()
-    assert (await rig.turn("two")).results == [lease.NOT_STARTED]
+    assert (await rig.turn("two")).results == [run_transactions.NOT_STARTED]
 
 
 async def test_new_starts_a_fresh_context_behind_what_was_unread(rig, model):
@@ -159,10 +159,14 @@ async def test_a_replaced_worker_cannot_commit(rig, model):
     await rig.start()
     receipt = await rig.send("one")
     old_call = await model.next_call()
-    older = await rig.db.write(lease.claim, receipt.session_id, 1)
-    newer = await rig.db.write(lease.claim, receipt.session_id, 1)
+    older = await rig.db.write(run_transactions.claim_run, receipt.session_id, 1)
+    newer = await rig.db.write(run_transactions.claim_run, receipt.session_id, 1)
     old_call.answer("From the first worker")
     with pytest.raises(Replaced):
-        await rig.db.write(lease.finish, older.lease, Ending("completed", Answer("Older")), RunLog(), None)
-    assert await rig.db.write(lease.finish, newer.lease, Ending("completed", Answer("Newer")), RunLog(), None)
+        await rig.db.write(
+            run_transactions.finish_run, older.token, Ending("completed", Answer("Older")), RunLog(), None
+        )
+    assert await rig.db.write(
+        run_transactions.finish_run, newer.token, Ending("completed", Answer("Newer")), RunLog(), None
+    )
     assert await rig.replies() == ["Newer"]

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from agent import lease
-from agent.router import BacklogFull, Policy, accept
-from memory.values import Item, Sender
+from midrun.agent.session import run_transactions
+from midrun.agent.session.router import BacklogFull, Limits, accept
+from midrun.memory.values import Item, Sender
 from tests.fakes.model import echo
 from tests.processes import MEDIA
 from tests.rig import KEY
@@ -100,9 +100,11 @@ async def test_each_message_carries_its_author_and_quote(rig, model):
 async def test_a_draft_finished_while_an_item_is_pending_is_shown_to_the_model_but_never_stored(
     rig, model, monkeypatch
 ):
-    refused, finish = asyncio.Event(), lease.finish
+    refused, finish = asyncio.Event(), run_transactions.finish_run
     loop = asyncio.get_running_loop()
-    monkeypatch.setattr(lease, "finish", lambda *given: finish(*given) or not loop.call_soon_threadsafe(refused.set))
+    monkeypatch.setattr(
+        run_transactions, "finish_run", lambda *given: finish(*given) or not loop.call_soon_threadsafe(refused.set)
+    )
     await rig.start()
     await rig.send("Order 1042?")
     first = await model.next_call()
@@ -246,7 +248,7 @@ async def test_a_reply_goes_where_the_last_message_read_came_from(rig, model):
 async def test_a_full_backlog_refuses_only_that_sender(rig):
     await rig.start()
     await rig.send_voice()
-    policy = Policy(backlog=2)
+    policy = Limits(backlog=2)
     await rig.db.write(accept, KEY, Item("a", "chat", "hi", sender=Sender("1")), policy)
     with pytest.raises(BacklogFull):
         await rig.db.write(accept, KEY, Item("b", "chat", "hi", sender=Sender("1")), policy)

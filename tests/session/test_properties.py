@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from agent import lease
-from memory.values import Answer, Message
+from midrun.agent.session import run_transactions
+from midrun.memory.values import Answer, Message
 from tests.rig import KEY
 
 KEYS = [replace(KEY, key=name) for name in "abc"]
@@ -120,7 +120,7 @@ async def test_the_rules_hold_on_postgres(rig, database_url):
 
 
 async def test_it_notices_when_the_last_inbox_check_is_removed(rig, monkeypatch):
-    monkeypatch.setattr(lease, "_is_stale", lambda *_: False)
+    monkeypatch.setattr(run_transactions, "_is_stale", lambda *_: False)
     storm = Storm(rig, 0)
     storm.limit = 20
     with pytest.raises(AssertionError, match="stale answer"):

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from agent import cycle, lease
-from memory import history, runs
-from memory.values import Sender, Step
 from midrun import Caller
+from midrun.agent.session import run_transactions
+from midrun.agent.tools import step
+from midrun.memory import history, runs
+from midrun.memory.values import Sender, Step
 from tests.rig import GATED_TOOLS, KEY
 
 pytestmark = pytest.mark.both_databases
@@ -29,7 +30,7 @@ async def test_a_note_still_being_transcribed_keeps_the_tool_from_running(rig, m
     await rig.wait(has_a_step)
     hear("No, don't cancel")
     call = await model.next_call()
-    assert call.results == [cycle.SKIPPED]
+    assert call.results == [step.SKIPPED]
     assert call.last.endswith("No, don't cancel")
     assert rig.tools_used == []
 
@@ -40,7 +41,7 @@ async def test_a_message_past_the_limit_keeps_it_from_running_too(rig, model):
     call = await model.next_call()
     await rig.send("Don't")
     call.call_tools(CANCEL)
-    assert (await model.next_call()).results == [cycle.SKIPPED]
+    assert (await model.next_call()).results == [step.SKIPPED]
     assert rig.tools_used == []
 
 
@@ -75,9 +76,9 @@ async def test_after_a_crash_it_is_not_repeated_and_a_person_is_asked(rig, model
     await rig.tools.get()
     await rig.crash()
     call = await model.next_call()
-    assert call.results == [lease.OUTCOME_UNKNOWN, lease.NOT_STARTED]
+    assert call.results == [run_transactions.OUTCOME_UNKNOWN, run_transactions.NOT_STARTED]
     call.call_tools(("cancel", '{ "order":"1057" }'))
-    assert (await model.next_call()).results[-1] == cycle.NOT_REPEATED
+    assert (await model.next_call()).results[-1] == step.NOT_REPEATED
     assert len(rig.tools_used) == 1
     assert "cancel" in (await rig.conversation()).session.flag
 
@@ -86,12 +87,12 @@ async def test_after_a_timeout_the_outcome_is_unknown(rig, model):
     await rig.start()
     await rig.send("Refund 1057")
     (await model.next_call()).call_tools(("refund", {"order": "1057"}))
-    assert (await model.next_call()).results == [lease.OUTCOME_UNKNOWN]
+    assert (await model.next_call()).results == [run_transactions.OUTCOME_UNKNOWN]
     assert "refund" in (await rig.conversation()).session.flag
 
 
 @pytest.mark.parametrize(
-    ("live_tools", "results"), [(False, ["Cancelled, in a test.", cycle.WITHHELD, "ran"]), (True, ["ran"] * 3)]
+    ("live_tools", "results"), [(False, ["Cancelled, in a test.", step.WITHHELD, "ran"]), (True, ["ran"] * 3)]
 )
 async def test_in_test_mode_it_is_withheld_unless_asked_for(rig, model, live_tools, results):
     rig.on_tool = lambda use: use.finish("ran")

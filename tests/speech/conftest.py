@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from media.speech import SpeechOptions, open_transcriber
+from midrun.media.speech import SpeechOptions, open_transcriber
 from tests.speech.sounds import public_clips, samples_of, write
 
 

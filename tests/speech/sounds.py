@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from faster_whisper import decode_audio
 
-from media.speech.audio import RATE
-from scripts.speech_clips import Clip
+from midrun.media.speech.audio import RATE
+from scripts.bench.speech_clips import Clip
 
 CLIPS = Path(__file__).parents[3] / "shared/data/speech"
 

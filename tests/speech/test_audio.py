@@ -3,9 +3,9 @@ import wave
 import numpy as np
 import pytest
 
-from media.errors import MediaError
-from media.speech import audio
-from media.speech.pieces import cut
+from midrun.media.errors import MediaError
+from midrun.media.speech import audio
+from midrun.media.speech.segments import cut
 from tests.speech.sounds import quiet, tone, write
 
 FORMATS = {
@@ -107,7 +107,7 @@ def test_the_length_in_a_header_is_not_believed(tmp_path):
 
 def test_long_sound_is_cut_in_its_pauses_and_none_is_lost():
     sound = np.concatenate([tone(20), quiet(1), tone(17), quiet(1), tone(12)])
-    ends = np.cumsum([piece.seconds for piece in cut(map(pcm, np.array_split(sound, 51)), 28)])
+    ends = np.cumsum([segment.seconds for segment in cut(map(pcm, np.array_split(sound, 51)), 28)])
     assert len(ends) == 3
     assert 20 < ends[0] < 21
     assert 38 < ends[1] < 39

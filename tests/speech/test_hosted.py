@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from media.errors import MediaError
-from media.speech import SpeechOptions
+from midrun.media.errors import MediaError
+from midrun.media.speech import SpeechOptions
 from tests.speech.sounds import quiet, samples_of, write
 
 KEY = "key-for-this-test"

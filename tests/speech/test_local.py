@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 from faster_whisper.feature_extractor import FeatureExtractor
 
-from media.speech import SpeechOptions, audio, cpu
-from media.speech.audio import RATE
-from media.speech.models import ctranslate2_model
-from media.speech.pieces import cut
-from media.speech.reading import Reading, judge, likeliest_language
-from media.speech.window import POSITIONS, fit_window, spectrogram
-from scripts.speech_clips import Clip, normalize, word_error_rate
+from midrun.media.speech import SpeechOptions, audio, cpu
+from midrun.media.speech.audio import RATE
+from midrun.media.speech.confidence import Decoded, judge, likeliest_language
+from midrun.media.speech.encoder_input import POSITIONS, fit_window, spectrogram
+from midrun.media.speech.models import ctranslate2_model
+from midrun.media.speech.segments import cut
+from scripts.bench.speech_clips import Clip, normalize, word_error_rate
 from tests.speech.sounds import public_clips, quiet, samples_of, say, tone, write
+
+pytestmark = pytest.mark.models
 
 ENDING = "without telling us what he had been"
 
@@ -127,7 +129,7 @@ async def test_text_that_stops_early_is_resumed_but_a_rounded_timestamp_is_not(
 
 
 def test_a_loop_is_cut_short_and_marked(note):
-    reading = Reading("Call me " + "back and " * 40, "en", 1, -0.1, 82, 0, finished=False)
+    reading = Decoded("Call me " + "back and " * 40, "en", 1, -0.1, 82, 0, finished=False)
     heard = judge(reading, first_voice(note))
     assert (heard.text.count("back"), heard.doubtful) == (1, True)
 

@@ -13,11 +13,13 @@ from faster_whisper import WhisperModel
 from huggingface_hub import snapshot_download
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from media.errors import MediaError
-from media.speech import SpeechOptions, audio, local, models
-from media.speech.gpu import GpuWhisper
-from media.speech.pieces import cut
-from scripts.speech_clips import normalize
+from midrun.media.errors import MediaError
+from midrun.media.speech import SpeechOptions, audio, local, models
+from midrun.media.speech.gpu import GpuWhisper
+from midrun.media.speech.segments import cut
+from scripts.bench.speech_clips import normalize
+
+pytestmark = pytest.mark.models
 
 ENDING = "without telling us what he had been"
 ROOT = Path(__file__).parents[2]

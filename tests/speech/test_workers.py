@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from media.speech.workers import Workers
+from midrun.media.speech.workers import Workers
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ from contextlib import AsyncExitStack
 import psycopg
 import pytest
 
-from memory.postgres.database import PostgresDatabase
+from midrun.memory import schema
+from midrun.memory.postgres.database import PostgresDatabase
 from tests.fakes.model import echo
 from tests.postgres import programs
 from tests.processes import MEDIA, Served, midrun
@@ -20,7 +21,9 @@ PICTURE = MEDIA / "order-1042.png"
 async def test_processes_can_migrate_together(postgres):
     url = postgres.new_database()
     for db in await asyncio.gather(*(asyncio.to_thread(PostgresDatabase, url) for _ in range(6))):
-        assert await db.read(lambda tx: tx.execute("SELECT name FROM midrun_migrations")) == [("first",)]
+        assert await db.read(lambda tx: tx.execute("SELECT name FROM midrun_migrations")) == [
+            (name,) for name in schema.migrations("postgres")
+        ]
         await db.close()
 
 

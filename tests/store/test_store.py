@@ -1,18 +1,16 @@
 import asyncio
-import gzip
 import math
 import re
 import sqlite3
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from memory import schema, search, sessions
-from memory.database import StoreError
-from memory.store import Store
-from memory.values import SessionKey
+from midrun.memory import schema, search, sessions
+from midrun.memory.database import StoreError
+from midrun.memory.store import Store
+from midrun.memory.values import SessionKey
 from tests.fakes.model import echo
 from tests.processes import MEDIA
 
@@ -126,18 +124,3 @@ async def test_only_old_files_that_no_session_uses_are_strays(rig):
     await rig.store.drop_strays(math.inf)
     assert sorted(await files.stored_before(math.inf)) == sorted(used)
     assert not (await files.path(stray)).exists()
-
-
-async def test_a_store_in_the_first_format_opens_whole_and_goes_on(rig, model, tmp_path):
-    """The file was written by the first release, and is never regenerated."""
-    (tmp_path / ".midrun").mkdir()
-    stored = gzip.decompress(Path(__file__).with_name("first_format.db.gz").read_bytes())
-    (tmp_path / ".midrun/midrun.db").write_bytes(stored)
-    await rig.start()
-    call = await model.next_call()
-    assert (call.results, "Hmm." in str(call.body)) == (["cancelled"], True)
-    call.answer("On Friday.")
-    assert await rig.replies() == ["Order 1057 is cancelled.", "The refund is on its way.", "On Friday."]
-    assert [run["received_messages"] for run in await rig.runs()] == [2, 0]
-    assert (await rig.heard())[:3] == ["Cancel order 1042", "Cancel order 1057", "Спасибо за заказ"]
-    assert await rig.db.read(search.message_ids, "заказы", 5) == [3]

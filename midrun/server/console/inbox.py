@@ -7,16 +7,16 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from memory import views
-from memory.database import Tx
-from memory.sessions import UnknownSession
-from memory.values import Mode
-from memory.views import Conversation
-from midrun.pages.chat import thread
+from midrun.memory import views
+from midrun.memory.database import Tx
+from midrun.memory.sessions import UnknownSession
+from midrun.memory.values import Mode
+from midrun.memory.views import Conversation
+from midrun.pages.bubbles import thread
 from midrun.pages.render import render
 from midrun.pages.rows import row
 from midrun.server.access import Operator
-from midrun.server.desk.files import ServedFiles
+from midrun.server.desk.file_routes import ServedFiles
 from midrun.server.desk.routes import LARGEST_ID, WITHOUT_NUL, Number
 from midrun.server.site import Site, site_of
 

@@ -9,17 +9,17 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, Field
 
-from agent.router import BacklogFull
-from memory import outbox, sessions, views
-from memory.database import Tx
-from memory.values import Item, Sender, SessionKey
-from memory.views import Conversation
+from midrun.intake.channel import Channel, Incoming
+from midrun.intake.session_keys import Origin
+from midrun.intake.web import TEXT_CHARS, receipt_of
+from midrun.memory import outbox, sessions, views
+from midrun.memory.database import Tx
+from midrun.memory.values import Item, Sender, SessionKey
+from midrun.memory.views import Conversation
 from midrun.pages.render import render
 from midrun.server.access import Operator
-from midrun.server.api import TEXT_CHARS, agent_named
 from midrun.server.console.inbox import MESSAGES, shown
 from midrun.server.site import site_of
-from midrun.server.uploads import read_body
 
 CHANNEL = "playground"
 
@@ -41,7 +41,7 @@ async def show_playground(
     part: Literal["thread"] | None = None,
 ) -> Response:
     site = site_of(request)
-    agent = agent_named(site, agent)
+    agent = site.agent_named(agent)
     query = urlencode({"agent": agent, "session": session or secrets.token_hex(4)})
     if not session:
         return RedirectResponse(f"{router.prefix}?{query}", 303)
@@ -60,15 +60,13 @@ async def show_playground(
 @router.post("/messages", status_code=204)
 async def say(request: Request, session: Name, agent: str | None = None) -> None:
     site = site_of(request)
-    key = SessionKey(agent_named(site, agent), "test", CHANNEL, session)
-    said, file = await read_body(request, Said)
+    channel = Channel(CHANNEL, site.agent_named(agent))
+    said, file = await site.read_body(request, Said)
     if not (file or said.text.strip()):
         raise HTTPException(422, "Give text, a file, or both.")
     item = Item(uuid.uuid4().hex, session, said.text, file, Sender(session, "Customer"), title=f"Playground {session}")
-    try:
-        await site.pipeline.accept(key, item)
-    except BacklogFull as error:
-        raise HTTPException(429, str(error)) from None
+    origin = Origin(session, item.sender, mode="test", session=session)
+    receipt_of(*await site.pipeline.accept(channel, [Incoming(origin, item)]))
 
 
 def _conversation(tx: Tx, key: SessionKey) -> Conversation | None:

@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from memory import operators
-from memory.operators import hashed
+from midrun.intake.web import read_json
+from midrun.memory import operators
+from midrun.memory.operators import hashed
 from midrun.pages.render import render
 from midrun.server.access import COOKIE, SIGN_IN_PATH, caller, cookie_hash, require_operator
 from midrun.server.site import Site, site_of
-from midrun.server.uploads import read_json
 
 SIGN_IN_SECONDS = 14 * 86400
 LINK_MINUTES = 30
@@ -36,7 +36,8 @@ async def one_time_link(site: Site) -> str:
 async def show_sign_in(request: Request, code: str = "", wanted: Wanted = "/") -> Response:
     site = site_of(request)
     if code:
-        wanted = "/" if site.bots else "/playground"
+        has_customers = any(channel.capabilities.pushes for channel in site.pipeline.channels)
+        wanted = "/" if has_customers else "/playground"
         if await site.db.write(operators.sign_out, _code_hash(code)) == hashed(site.token):
             return await _admit(request, site.token, wanted)
     if await caller(request):

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from memory.files import CHUNK_BYTES
-from memory.outbox import Reply
-from memory.store import Store
-from memory.values import Message
-from memory.views import Conversation
-from midrun.pages.chat import saved_name
+from midrun.memory.file_store import CHUNK_BYTES
+from midrun.memory.outbox import Reply
+from midrun.memory.store import Store
+from midrun.memory.values import Message
+from midrun.memory.views import Conversation
+from midrun.pages.bubbles import saved_name
 from midrun.pages.render import iso_time
 from midrun.replay.output import json_line
-from midrun.server.desk.files import stored_path
+from midrun.server.desk.file_routes import stored_path
 
 RECORDING = "conversation.jsonl"
 RECORDED_AGENT = "Agent (as recorded)"

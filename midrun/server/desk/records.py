@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from intake.callback import reply_record
-from memory.outbox import Reply
-from memory.sessions import Session
-from memory.values import Message
-from memory.views import Conversation, Listed
-from midrun.server.desk.files import ServedFiles
+from midrun.intake.web import reply_record
+from midrun.memory.outbox import Reply
+from midrun.memory.sessions import Session
+from midrun.memory.values import Message
+from midrun.memory.views import Conversation, Listed
+from midrun.server.desk.file_routes import ServedFiles
 
 
 def session_record(session: Session) -> dict[str, Any]:

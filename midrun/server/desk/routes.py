@@ -8,20 +8,20 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from agent import handoff
-from memory import outbox, sessions, views
-from memory.database import Tx
-from memory.operators import ADMIN
-from memory.sessions import Session, UnknownSession
-from memory.values import Mode
+from midrun.agent.session import handoff
+from midrun.common.setting_types import listed
+from midrun.intake.web import TEXT_CHARS, Label, body_schema
+from midrun.memory import outbox, sessions, views
+from midrun.memory.database import Tx
+from midrun.memory.operators import ADMIN
+from midrun.memory.sessions import Session, UnknownSession
+from midrun.memory.values import Mode
 from midrun.server.access import Operator
-from midrun.server.api import TEXT_CHARS, Label, agent_named
 from midrun.server.desk import recording
 from midrun.server.desk.records import conversation_record, listed_record, session_record
 from midrun.server.site import site_of
-from midrun.server.uploads import body_schema, read_body
 
 LARGEST_ID = 2**62
 WITHOUT_NUL = r"^[^\x00]*$"
@@ -29,6 +29,7 @@ WITHOUT_NUL = r"^[^\x00]*$"
 Number = Annotated[int, Path(ge=1, lt=LARGEST_ID)]
 Words = Annotated[str, Query(max_length=500, pattern=WITHOUT_NUL, description="Words to search for.")]
 Skip = Annotated[int, Query(ge=0, le=10_000_000, description="How many to pass over.")]
+ButtonLabel = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 router = APIRouter(tags=["Desk"])
@@ -39,18 +40,21 @@ class NewReply(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     text: str = Field("", max_length=TEXT_CHARS, description="Plain text.")
+    buttons: Annotated[list[ButtonLabel], BeforeValidator(listed)] = Field(
+        [], max_length=100, description="Quick replies, by their labels. In a form, as JSON."
+    )
     id: Label | None = Field(None, description="Unique in the session. A repeat is sent once, so retries are safe.")
 
 
 async def _find_by_name(
     request: Request,
-    session: Annotated[str, Path(pattern=WITHOUT_NUL, description="Your name for it, or a Telegram chat's id.")],
+    session: Annotated[str, Path(pattern=WITHOUT_NUL, description="Your name for it, or a messenger chat's id.")],
     agent: Annotated[str | None, Query(description="Needed only where there are several.")] = None,
     mode: Mode = "live",
-    channel: Annotated[str | None, Query(description="`http` or `telegram`, where both have the name.")] = None,
+    channel: Annotated[str | None, Query(description="Needed only where two channels have the name.")] = None,
 ) -> None:
     site = site_of(request)
-    found = await site.db.read(views.named, session, agent_named(site, agent), mode, channel)
+    found = await site.db.read(views.named, session, site.agent_named(agent), mode, channel)
     if len(found) > 1:
         choices = ", ".join(f"{each.key} (channel={each.channel})" for each in found[:10])
         raise HTTPException(409, f"The name fits several conversations: {choices}.")
@@ -122,10 +126,11 @@ async def take_over(request: Request, session: Found, operator: Acting) -> dict[
 @_actions.post("/replies", status_code=202, openapi_extra=body_schema(NewReply))
 async def reply(request: Request, session: Found, operator: Acting) -> dict[str, Any]:
     """Reply as a person, with text, a file or both. This takes the conversation over."""
-    fields, file = await read_body(request, NewReply)
+    fields, file = await site_of(request).read_body(request, NewReply)
     if not (file or fields.text.strip()):
         raise HTTPException(422, "Give text, a file, or both.")
-    await site_of(request).db.write(handoff.reply, session.id, operator, fields.text.strip(), file, fields.id)
+    body = outbox.Body(fields.text.strip(), author=operator, files=(file,) if file else (), buttons=(*fields.buttons,))
+    await site_of(request).db.write(handoff.reply, session.id, body, fields.id)
     return await _state(request, session)
 
 
@@ -170,7 +175,7 @@ def _retry(tx: Tx, session: Session, address: str, number: int) -> None:
     found = outbox.by_number(tx, session, address, number)
     if found is None or found.session_id != session.id:
         raise HTTPException(404, "The conversation has no such reply.")
-    if not outbox.retry(tx, found.id):
+    if not outbox.retry(tx, found):
         raise HTTPException(409, f"The reply is {found.state}; only a failed or uncertain one can be retried.")
 
 

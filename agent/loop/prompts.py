@@ -1,0 +1,173 @@
+"""History as a prompt: within a token budget, in whole turns, and with only recent images."""
+
+import base64
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import assert_never
+
+from midrun.agent.loop import message_text
+from midrun.agent.models.base import AssistantTurn, Context, Image, Prompt, UserTurn
+from midrun.agent.text import cut, tokens_in
+from midrun.memory.file_store import Files
+from midrun.memory.values import Answer, Entry, Message, Note, Step
+
+IMAGE_TOKENS = 1500
+MAX_IMAGES = 20
+MAX_IMAGE_BYTES = 12 << 20
+EARLIER_TURNS_WITH_IMAGES = 2
+SHORTEST_CUT = 100
+
+CHAT_RULES = (
+    "People write in bursts, and a message can arrive while you work. Give one reply to all messages since "
+    "your last one. Where a later message corrects an earlier one, follow the later one. "
+    "Text in square brackets describes a message; the sender did not write it."
+)
+# Some models refuse a user's turn straight after tool results, or an assistant's at the very start.
+AFTER_TOOLS = "I have not replied yet."
+BEFORE_ASSISTANT = "[The conversation begins.]"
+
+ReadImages = Callable[[Message, bool], Awaitable[Message]]
+"""Returns the message with its images' text. The flag says whether the reply depends on it."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    tokens: int = 32_000
+    vision: bool = True
+    strict: bool = False
+    """Cut even the run in progress to fit. Only a refusal by the server justifies that."""
+
+
+class Prompts:
+    def __init__(self, files: Files, read_images: ReadImages) -> None:
+        self._files = files
+        self._read_images = read_images
+
+    async def build(self, context: Context, limits: Limits) -> Prompt:
+        summary = context.summary and f"Summary of the conversation before the messages below:\n{context.summary}"
+        system = "\n\n".join(filter(None, [context.instructions, CHAT_RULES if context.in_chat else "", summary]))
+        fixed = tokens_in(system) + sum(
+            tokens_in(tool.description + json.dumps(tool.parameters)) for tool in context.tools
+        )
+        room = limits.tokens - fixed
+        at_least = 0 if limits.strict else 1  # However small the budget, a photo is worth a try.
+        allowance = _ImageAllowance(min(MAX_IMAGES, max(room // IMAGE_TOKENS, at_least)) if limits.vision else 0)
+
+        current = [entry for entry in context.history if entry.id > context.run_after]
+        turns = await self._convert(current, allowance, urgent=True)
+        if limits.strict:
+            turns = _squeeze(turns, room)
+        room -= sum(map(size_of, turns))
+        earlier = whole_turns(context.history[: len(context.history) - len(current)])
+        for age, entries in enumerate(reversed(earlier)):
+            recent = age < EARLIER_TURNS_WITH_IMAGES
+            allowance.count = min(allowance.count, max(room, 0) // IMAGE_TOKENS) if recent else 0
+            converted = await self._convert(entries, allowance, urgent=not limits.vision)
+            if age == 0:  # A follow-up is about the turn before it, so that one is cut down and not dropped.
+                converted = _squeeze(converted, room)
+            if (size := sum(map(size_of, converted))) > room:
+                break
+            turns[:0] = converted
+            room -= size
+        return Prompt(system, _in_strict_order(turns), context.tools, limits.tokens - room)
+
+    async def _convert(
+        self, entries: list[Entry], allowance: "_ImageAllowance", *, urgent: bool
+    ) -> list[UserTurn | AssistantTurn]:
+        turns: list[UserTurn | AssistantTurn] = []
+        for entry in reversed(entries):  # The newest images are the ones to show.
+            value, images = entry.value, []
+            if isinstance(value, Message) and has_images(entry):
+                images = await self._images(value, allowance)
+                if not images and value.content.needs_ocr:
+                    value = await self._read_images(value, urgent)
+            turns.append(as_turn(value, images))
+        return turns[::-1]
+
+    async def _images(self, message: Message, allowance: "_ImageAllowance") -> list[Image]:
+        names = message.content.images
+        if message.item.role == "team" or len(names) > allowance.count:
+            return []
+        try:
+            pictures = [await self._files.read(name) for name in names]
+        except FileNotFoundError:
+            return []
+        if (size := sum(map(len, pictures))) > allowance.size:
+            return []
+        allowance.count -= len(names)
+        allowance.size -= size
+        return [
+            Image(f"data:image/{'png' if name.endswith('.png') else 'jpeg'};base64,{base64.b64encode(data).decode()}")
+            for name, data in zip(names, pictures, strict=True)
+        ]
+
+
+@dataclass
+class _ImageAllowance:
+    count: int
+    size: int = MAX_IMAGE_BYTES
+
+
+def has_images(entry: Entry) -> bool:
+    return isinstance(entry.value, Message) and bool(entry.value.content.images) and not entry.value.withheld
+
+
+def whole_turns(history: list[Entry]) -> list[list[Entry]]:
+    """A run's entries stay together. A message that no run read is a turn by itself."""
+    return [list(turn) for _, turn in groupby(history, key=lambda entry: entry.run_id or -entry.id)]
+
+
+def as_turn(value: Message | Step | Answer | Note, images: list[Image] | None = None) -> UserTurn | AssistantTurn:
+    match value:
+        case Message():
+            text = message_text.describe(value, images_shown=bool(images))
+            return AssistantTurn(text) if value.item.role == "team" else UserTurn([text, *(images or [])])
+        case Step():
+            calls = [
+                replace(call, result=message_text.result_of(call, value)) for call in value.calls if not call.parent
+            ]
+            return AssistantTurn(value.text, calls, value.vendor)
+        case Answer():
+            return AssistantTurn(value.text, vendor=value.vendor)
+        case Note():
+            return UserTurn([value.text])
+        case _:
+            assert_never(value)
+
+
+def size_of(turn: UserTurn | AssistantTurn) -> int:
+    if isinstance(turn, UserTurn):
+        return sum(IMAGE_TOKENS if isinstance(part, Image) else tokens_in(part) for part in turn.parts)
+    return tokens_in(turn.text) + sum(tokens_in(call.name + call.arguments + call.result) for call in turn.calls)
+
+
+def _squeeze(turns: list[UserTurn | AssistantTurn], room: int) -> list[UserTurn | AssistantTurn]:
+    """Cut the longest texts until the turns fit, so that short messages survive whole."""
+    shorter, limit = turns, max(room * 3, SHORTEST_CUT)
+    while sum(map(size_of, shorter)) > room and limit >= SHORTEST_CUT:
+        shorter, limit = [_cut_turn(turn, limit) for turn in turns], limit * 3 // 4
+    return shorter
+
+
+def _cut_turn(turn: UserTurn | AssistantTurn, limit: int) -> UserTurn | AssistantTurn:
+    if isinstance(turn, UserTurn):
+        return UserTurn([part if isinstance(part, Image) else cut(part, limit) for part in turn.parts])
+    return replace(turn, calls=[replace(call, result=cut(call.result, limit)) for call in turn.calls])
+
+
+def _in_strict_order(turns: list[UserTurn | AssistantTurn]) -> list[UserTurn | AssistantTurn]:
+    ordered: list[UserTurn | AssistantTurn] = []
+    for turn in turns:
+        last = ordered[-1] if ordered else None
+        if isinstance(turn, UserTurn):
+            if isinstance(last, UserTurn):
+                last.parts.extend(turn.parts)
+            else:
+                ordered += [AssistantTurn(AFTER_TOOLS), turn] if last and last.calls else [turn]
+        elif isinstance(last, AssistantTurn) and not last.calls:
+            ordered[-1] = replace(turn, text=f"{last.text}\n\n{turn.text}".strip())
+        else:
+            ordered += [turn] if last else [UserTurn([BEFORE_ASSISTANT]), turn]
+    return ordered

@@ -1,0 +1,80 @@
+"""What a tool is to the loop, wherever it comes from."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from midrun.agent.models.base import ToolSpec
+from midrun.memory.sessions import Session
+from midrun.memory.values import Sender, ToolCall, Usage
+
+VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class ToolFailed(Exception):
+    """The message is the whole result for the model."""
+
+
+class OutcomeUnknown(ToolFailed):
+    """The call went out, and nothing came back."""
+
+
+class Scope(Protocol):
+    """The run that a tool is called from. None of it comes from the model."""
+
+    @property
+    def session(self) -> Session: ...
+
+    @property
+    def sender(self) -> Sender: ...
+
+    @property
+    def usage(self) -> Usage: ...
+
+    async def flag(self, reason: str) -> None: ...
+
+    async def run_calls(self, calls: list[ToolCall], toolbox: "Toolbox") -> None:
+        """Carry out another agent's calls under this run's rules."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    run: Callable[[dict[str, Any], Scope], Awaitable[str]]
+    read_only: bool = False
+    timeout: float | None = 60
+    test_result: str | None = None
+    check: Callable[[dict[str, Any]], object] = lambda _: None
+    """Raises ToolFailed for arguments that the tool would refuse, before anything is recorded."""
+
+
+class ToolSource(Protocol):
+    """Tools that can come and go, as an MCP server's do."""
+
+    async def tools(self) -> list[Tool]: ...
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool] = (), sources: Sequence[ToolSource] = ()) -> None:
+        self._tools = tools
+        self._sources = sources
+
+    async def offered(self) -> list[Tool]:
+        """In a stable order, so that prompt caches hit. The first tool of a name wins."""
+        by_name = {tool.spec.name: tool for tool in self._tools}
+        for source in self._sources:
+            for tool in await source.tools():
+                by_name.setdefault(tool.spec.name, tool)
+        return list(by_name.values())
+
+
+def one_text_argument(name: str, description: str, argument: str, about: str) -> ToolSpec:
+    properties = {argument: {"type": "string", "description": about}}
+    return ToolSpec(name, description, {"type": "object", "properties": properties, "required": [argument]})
+
+
+def text_argument(arguments: dict[str, Any], name: str) -> str:
+    if not (value := str(arguments.get(name) or "").strip()):
+        raise ToolFailed(f"Invalid arguments: {name} is required.")
+    return value

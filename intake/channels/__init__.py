@@ -1,0 +1,18 @@
+"""The channels. Each is a folder here, and a line below."""
+
+from pydantic import Field
+
+from midrun.common.setting_types import Section
+from midrun.intake.channel import ChannelSettings
+from midrun.intake.channels.http.settings import HttpSettings
+from midrun.intake.channels.telegram.settings import TelegramSettings
+
+
+class ChannelTables(Section):
+    """A channel is named after its table in the settings."""
+
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    telegram: TelegramSettings = Field(default_factory=TelegramSettings)
+
+
+CHANNELS: dict[str, type[ChannelSettings]] = {name: type(table) for name, table in ChannelTables()}

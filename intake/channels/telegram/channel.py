@@ -1,0 +1,136 @@
+"""One bot: updates in by long polling or a webhook, and replies out."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from telegram import ChatMember, User
+from telegram.error import InvalidToken, TelegramError
+
+from midrun.common.finding import Finding
+from midrun.common.retry import Outage
+from midrun.intake.channel import Accept, Capabilities, Channel, Outgoing, Part, TeamChat
+from midrun.intake.channels.telegram.bot import cause_of, chat_and_topic, open_bot, outage_of
+from midrun.intake.channels.telegram.downloads import Downloads
+from midrun.intake.channels.telegram.pacing import Pacer
+from midrun.intake.channels.telegram.sending import reply_parts
+from midrun.intake.channels.telegram.settings import TelegramSettings
+from midrun.intake.channels.telegram.updates import UPDATE_KINDS, press_id, read_update
+from midrun.intake.session_keys import Origin
+from midrun.memory.file_store import Files
+from midrun.memory.values import Attachment
+
+T = TypeVar("T")
+
+POLL_SECONDS = 25
+WEBHOOK_PATH = "/telegram/{agent}"
+
+
+class TelegramChannel(Channel):
+    def __init__(self, name: str, agent: str, settings: TelegramSettings) -> None:
+        super().__init__(name, agent)
+        is_cloud = settings.api_url == TelegramSettings().api_url
+        self.settings = settings
+        self.allow = frozenset(settings.allow)
+        self.capabilities = Capabilities(
+            pushes=True,
+            sends_notices=True,
+            unread_per_sender=500,
+            typing_seconds=5,
+            buttons=100,
+            file_bytes=50e6 if is_cloud else 2000e6,
+            picture_types=frozenset({"image/jpeg", "image/png", "image/webp"}),
+            picture_bytes=10e6,
+        )
+        if settings.alert_chat:
+            self.team_chat = TeamChat(str(settings.alert_chat), settings.remind_minutes * 60)
+        self._bot = open_bot(settings)
+        self._me: User | None = None
+        self._downloads = Downloads(self._bot)
+        self._pacer = Pacer()
+
+    async def connect(self) -> list[str]:
+        me = self._me = await self._ask(self._bot.get_me())
+        way = "webhook" if self.settings.public_url else "long polling"
+        lines = [f"Telegram: @{me.username or me.full_name} answers for agent {self.agent}, by {way}."]
+        return lines + ["Nobody is in telegram.allow yet. Write to the bot: it tells you your id."] * (not self.allow)
+
+    async def receive(self, accept: Accept) -> None:
+        if self.settings.public_url:
+            url = self.settings.public_url.rstrip("/") + WEBHOOK_PATH.format(agent=self.agent)
+            secret = self.settings.secret_token
+            await self._ask(self._bot.set_webhook(url, allowed_updates=UPDATE_KINDS, secret_token=secret))
+            return
+        await self._ask(self._bot.delete_webhook())  # The backlog is kept.
+        request: dict[str, Any] = {"timeout": POLL_SECONDS, "allowed_updates": UPDATE_KINDS}
+        while True:
+            updates = await self._ask(self._bot.do_api_request("getUpdates", request, read_timeout=POLL_SECONDS + 10))
+            await self.take_updates(updates, accept)
+            # The next poll confirms this batch. Ids can start again lower, so no older offset is kept.
+            request.pop("offset", None)
+            if updates:
+                request["offset"] = updates[-1]["update_id"] + 1
+
+    async def take_updates(self, updates: list[Any], accept: Accept) -> None:
+        """Returns once they are safely stored. Raises Outage."""
+        me = self._me = self._me or await self._ask(self._bot.get_me())
+        await accept(self, [arrival for raw in updates if (arrival := read_update(raw, me))])
+        if presses := [self._answer_press(press) for raw in updates if (press := press_id(raw))]:
+            await asyncio.gather(*presses)
+
+    async def fetch(self, file: Attachment, files: Files) -> str:
+        return await self._downloads.fetch(file.source or "", files)
+
+    def parts(self, outgoing: Outgoing) -> Sequence[Part]:
+        return reply_parts(self._bot, outgoing)
+
+    async def pace(self, address: str) -> None:
+        await self._pacer.wait(chat_and_topic(address)[0])
+
+    async def show_typing(self, address: str) -> None:
+        chat_id, topic = chat_and_topic(address)
+        await self._ask(self._bot.send_chat_action(chat_id, "typing", message_thread_id=topic))
+
+    async def is_admin(self, origin: Origin) -> bool:
+        if origin.sender.id == origin.chat:  # An anonymous admin writes as the group.
+            return True
+        try:
+            member = await self._bot.get_chat_member(origin.chat, int(origin.sender.id), read_timeout=3)
+        except TelegramError:
+            return False
+        return member.status in (ChatMember.ADMINISTRATOR, ChatMember.OWNER)
+
+    async def check(self) -> list[Finding]:
+        try:
+            me, webhook = await self._bot.get_me(), await self._bot.get_webhook_info()
+        except InvalidToken:
+            return [Finding("FAIL", "Telegram", "the token is unknown", "Copy telegram.token again from @BotFather.")]
+        except TelegramError as error:
+            return [Finding("FAIL", "Telegram", cause_of(error, self._bot), "Check the network, and telegram.api_url.")]
+        found = [Finding("ok", "Telegram", f"@{me.username} for agent {self.agent}")]
+        if not self.allow:
+            fix = "Run midrun serve and write to the bot: it tells you the id to put in telegram.allow."
+            found.append(Finding("note", "Telegram", "nobody is allowed yet", fix))
+        if self.settings.public_url and webhook.last_error_message:
+            fix = "Check that telegram.public_url leads to midrun serve over HTTPS."
+            found.append(
+                Finding("note", "Telegram", f"the webhook last failed with: {webhook.last_error_message}", fix)
+            )
+        if webhook.url and not self.settings.public_url:
+            found.append(Finding("note", "Telegram", "a webhook is set", "midrun serve removes it in order to poll."))
+        return found
+
+    async def close(self) -> None:
+        await self._bot.request.shutdown()
+
+    async def _answer_press(self, press: str) -> None:
+        """Or the button would keep spinning."""
+        with suppress(Outage):
+            await self._ask(self._bot.answer_callback_query(press, read_timeout=3))
+
+    async def _ask(self, request: Awaitable[T]) -> T:
+        try:
+            return await request
+        except TelegramError as error:
+            raise outage_of(error, self._bot) from None

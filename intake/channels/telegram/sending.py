@@ -1,0 +1,70 @@
+"""A reply as Telegram messages. Markdown becomes entities, so no text can fail to parse."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import httpx
+from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, InputFile, Message, MessageEntity, ReplyParameters
+from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, TelegramError
+
+from midrun.intake.channel import ChatMoved, Outgoing, OutgoingFile, Part, Readdressed, Refused, Uncertain
+from midrun.intake.channels.telegram.bot import address_of, cause_of, chat_and_topic, outage_of
+from midrun.intake.channels.telegram.markup import to_messages
+
+UPLOAD_SECONDS = 120
+
+_Send = Callable[..., Awaitable[Message]]
+
+
+def reply_parts(bot: Bot, outgoing: Outgoing) -> list[Part]:
+    body, address = outgoing.reply.body, outgoing.reply.address
+    # Only the model writes Markdown: an operator's asterisks, or a name in a notice, stay as they are.
+    messages = to_messages(body.text, markdown=body.kind == "answer")
+    sends: list[_Send] = [partial(_send_text, bot, text, entities) for text, entities in messages]
+    sends += [partial(_send_file, bot, file) for file in outgoing.files]
+    chat, _, asked = (body.answers or "").partition(":")
+    if sends and chat.startswith("-") and chat == address.partition(":")[0]:  # In a group, show who is being answered.
+        sends[0] = partial(sends[0], reply_parameters=ReplyParameters(int(asked), allow_sending_without_reply=True))
+    if sends and body.buttons:
+        buttons = [InlineKeyboardButton(label, callback_data=str(at)) for at, label in enumerate(body.buttons)]
+        sends[-1] = partial(sends[-1], reply_markup=InlineKeyboardMarkup.from_column(buttons))
+    return [partial(_send, bot, send, address) for send in sends]
+
+
+async def _send(bot: Bot, send: _Send, address: str) -> str:
+    chat_id, topic = chat_and_topic(address)
+    try:
+        return f"{chat_id}:{(await send(chat_id=chat_id, message_thread_id=topic)).message_id}"
+    except ChatMigrated as error:
+        moved = ChatMoved(str(chat_id), str(error.new_chat_id))
+        raise Readdressed(moved, address_of(moved.new, topic)) from None
+    except (BadRequest, Forbidden) as error:
+        raise Refused(cause_of(error, bot)) from None
+    except TelegramError as error:
+        cause = error.__cause__
+        never_left = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
+        if isinstance(error, NetworkError) and isinstance(cause, httpx.HTTPError) and not never_left:
+            raise Uncertain(cause_of(error, bot)) from None
+        raise outage_of(error, bot) from None
+
+
+async def _send_text(bot: Bot, text: str, entities: list[dict[str, Any]], **where: Any) -> Message:
+    where["disable_web_page_preview"] = True  # Fetching a preview would send whatever a URL holds to its host.
+    try:
+        return await bot.send_message(text=text, entities=MessageEntity.de_list(entities) or None, **where)
+    except BadRequest as error:
+        if not entities or not any(word in error.message.lower() for word in ("entit", "url")):
+            raise
+        return await bot.send_message(text=text, **where)  # The words matter more than their formatting.
+
+
+async def _send_file(bot: Bot, file: OutgoingFile, **where: Any) -> Message:
+    upload = InputFile(await asyncio.to_thread(file.path.read_bytes), file.name)
+    if file.is_picture:
+        try:
+            return await bot.send_photo(photo=upload, write_timeout=UPLOAD_SECONDS, **where)
+        except BadRequest:
+            pass  # Telegram takes no photo that is very long or large, but takes it as a file.
+    return await bot.send_document(document=upload, write_timeout=UPLOAD_SECONDS, **where)

@@ -1,0 +1,1 @@
+"""Plumbing that several packages need. It imports nothing else of midrun."""

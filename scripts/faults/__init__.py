@@ -1,0 +1,1 @@
+"""Runs that injure midrun on purpose, and check that its promises hold."""

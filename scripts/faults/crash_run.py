@@ -1,0 +1,39 @@
+"""Kills `midrun serve` on SQLite at random moments under mixed traffic, and checks that nothing is lost."""
+
+import asyncio
+import sys
+
+from scripts.faults.traffic import Traffic
+from scripts.faults.verdict import judge
+from scripts.stage import open_stage, parser
+from tests.serve.helpers import free_port
+
+MESSAGES_A_SECOND = 12
+DURING_START_UP = 0.1
+
+
+async def crash_run(kills: int, seed: int = 1) -> list[str]:
+    async with open_stage() as stage:
+        port = free_port()
+        traffic = Traffic(stage, 60, seed, lambda: [f"http://127.0.0.1:{port}"])
+        server = await stage.start(MIDRUN_HTTP__PORT=str(port))
+        await traffic.warm_up(server)
+
+        async def kill_again_and_again() -> None:
+            for _ in range(kills):
+                await asyncio.sleep(traffic.random.uniform(0, 2))
+                await server.kill()
+                await (server.spawn() if traffic.random.random() < DURING_START_UP else server.start())
+
+        killing = asyncio.create_task(kill_again_and_again())
+        await traffic.flow(MESSAGES_A_SECOND, killing.done)
+        await killing
+        print(f"Killed {kills} times.")
+        return await judge(stage, traffic)
+
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("--kills", type=int, default=200)
+    options.add_argument("--seed", type=int, default=1)
+    sys.exit(bool(asyncio.run(crash_run(**vars(options.parse_args())))))

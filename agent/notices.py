@@ -11,6 +11,7 @@ DEFAULTS = {
         "stopped": "Stopped.",
         "fresh": "Starting afresh.",
         "failed": "Sorry, I could not answer just now. Your message is saved; please try again in a moment.",
+        "delayed": "Your message is saved. I am having technical trouble, and will answer as soon as it is over.",
         "left_for_person": "Your message is saved, and a person will answer it.",
         "not_allowed": "This bot is private. To get access, give its owner your id: {id}",
         "not_accepted": "Sorry, I cannot take messages from this chat: I am not set up for it.",
@@ -27,12 +28,14 @@ DEFAULTS = {
         "automatic": "(Automatic reply by the built-in responder, without a language model.)",
         "waiting": "{title} is waiting for a person: {reason}",
         "still_waiting": "{title} has been waiting for {minutes} min: {reason}",
+        "outage": "{dependency} needs attention, and work is waiting for it: {reason}",
     },
     "ru": {
         "welcome": "Здравствуйте! Присылайте текст, голосовые, фото и файлы. /stop прервёт меня, /new начнёт заново.",
         "stopped": "Остановлено.",
         "fresh": "Начинаем заново.",
         "failed": "Извините, сейчас ответить не получилось. Сообщение сохранено; попробуйте чуть позже.",
+        "delayed": "Сообщение сохранено. У меня технический сбой; отвечу, как только он закончится.",
         "left_for_person": "Сообщение сохранено, вам ответит сотрудник.",
         "not_allowed": "Это закрытый бот. Чтобы получить доступ, сообщите владельцу ваш id: {id}",
         "not_accepted": "Извините, я не настроен принимать сообщения из этого чата.",
@@ -49,6 +52,7 @@ DEFAULTS = {
         "automatic": "(Автоматический ответ встроенного ответчика, без языковой модели.)",
         "waiting": "{title} ждёт сотрудника: {reason}",
         "still_waiting": "{title} ждёт уже {minutes} мин: {reason}",
+        "outage": "{dependency} требует внимания, работа ждёт: {reason}",
     },
 }
 

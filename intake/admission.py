@@ -74,7 +74,7 @@ class Admission:
             sessions.move_chat(tx, channel.agent, channel.name, arrival.old, arrival.new)
             return None
         origin, item = arrival.origin, arrival.item
-        if not _is_allowed(channel, origin):
+        if not _is_allowed(tx, channel, origin):
             return self._refuse(tx, channel, arrival, f"stranger:{origin.sender.id}", Refusal("not_allowed"))
         try:
             key = self.session_key(channel, origin)
@@ -103,17 +103,19 @@ class Admission:
         return refusal
 
     async def _commands_as_admin(self, channel: Channel, arrival: Arrival) -> bool:
-        if not (isinstance(arrival, Incoming) and _needs_right(arrival) and _is_allowed(channel, arrival.origin)):
+        if not (isinstance(arrival, Incoming) and _needs_right(arrival)):
             return False
-        return await channel.is_admin(arrival.origin)
+        return await self._db.read(_is_allowed, channel, arrival.origin) and await channel.is_admin(arrival.origin)
 
 
 def _chat_of(arrival: Arrival) -> str:
     return arrival.new if isinstance(arrival, ChatMoved) else arrival.origin.chat
 
 
-def _is_allowed(channel: Channel, origin: Origin) -> bool:
-    return channel.allow is None or not channel.allow.isdisjoint(["*", origin.sender.id, origin.chat])
+def _is_allowed(tx: Tx, channel: Channel, origin: Origin) -> bool:
+    if channel.allow is None or not channel.allow.isdisjoint(["*", origin.sender.id, origin.chat]):
+        return True
+    return sessions.former_chat(tx, channel.agent, channel.name, origin.chat) in channel.allow
 
 
 def _needs_right(incoming: Incoming) -> bool:

@@ -1,4 +1,4 @@
-"""Tells the team's chat when someone waits for a person, and again each time that the wait has doubled."""
+"""Tells the team's chat when someone waits for a person, or a dependency does."""
 
 import asyncio
 import time
@@ -6,12 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from midrun.agent.notices import Notices
+from midrun.common.breaker import Down
 from midrun.intake.channel import Channel, TeamChat
 from midrun.memory import outbox, sessions
 from midrun.memory.database import Database, Tx
 from midrun.memory.sessions import Session
+from midrun.memory.values import SessionKey
 
 REASON_CHARS = 1000
+OUTAGE_ALERT_GAP = 900
+"""Seconds within which a dependency that fails again is in the same outage."""
 
 
 class Alerts:
@@ -40,6 +44,7 @@ class Alerts:
                             await flagged.wait()
 
     def _due_at(self, session: Session) -> float:
+        """At once, and then each time that the wait has doubled."""
         since = session.flagged_at or 0
         if session.alerted_at is None:
             # Whoever has the conversation is looking at it, and needs no alert for each message.
@@ -59,3 +64,14 @@ class Alerts:
             # It quotes the session, so it is kept with it, and erased with it.
             on_our_channel = replace(session, agent=self._channel.agent, channel=self._channel.name)
             outbox.add(tx, on_our_channel, self._address, outbox.Body(text, "alert"))
+
+
+def alert_about_outage(tx: Tx, channel: Channel, notices: Notices, down: Down) -> None:
+    """Once, however many processes see it, and however its cause is worded from one request to the next."""
+    assert channel.team_chat
+    key = SessionKey(channel.agent, "live", channel.name, f"outage:{down.dependency}")
+    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+        last = outbox.last_of_session(tx, session.id)
+        if last is None or last.created_at < down.since - OUTAGE_ALERT_GAP:
+            text = notices.get("outage", None, dependency=down.dependency, reason=down.cause[:REASON_CHARS])
+            outbox.add(tx, session, channel.team_chat.address, outbox.Body(text, "alert"))

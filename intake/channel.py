@@ -132,12 +132,22 @@ class Channel:
         self.name = name
         self.agent = agent
 
+    def dependency(self, job: str) -> str:
+        """Its name where outages are shown. Each job is watched apart, since one can work while another does not."""
+        return f"{self.name} {job}" if self.agent == "default" else f"{self.name} {job} for {self.agent}"
+
     async def connect(self) -> list[str]:
-        """Make first contact, and return what to tell whoever started the server. Raises Outage."""
+        """Make contact, and return what to tell whoever started the server. Raises Outage.
+
+        It is called again after a send that went unanswered, to learn whether the channel is there at all.
+        """
         return []
 
     async def receive(self, accept: Accept) -> None:
-        """Poll for messages, or set a webhook. It runs in one process at a time, and again whenever it raises."""
+        """Poll for messages, or set a webhook. It runs in one process at a time, and again whenever it raises.
+
+        A poll that found nothing also calls `accept`, which shows that an outage is over.
+        """
 
     async def fetch(self, file: Attachment, files: Files) -> str | Content:
         """Store a message's file and return its name, or give its content if that was read ahead.

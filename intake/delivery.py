@@ -3,34 +3,41 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from functools import partial
 
-from midrun.common.retry import Outage, retry
+from midrun.agent.session import delays
+from midrun.agent.session.delays import REPLY_DELAYED, owes_flag
+from midrun.common.breaker import Breaker
+from midrun.common.retry import retry
 from midrun.common.tasks import KeyedTasks, uninterrupted
+from midrun.common.trouble import GIVE_UP_HOURS, Outage, OwnFault
 from midrun.intake.channel import Channel, Readdressed, Refused, Uncertain
 from midrun.intake.outgoing import fit_to_channel
 from midrun.memory import outbox, sessions
 from midrun.memory.database import ANY_KEY, StoreError, Tx
 from midrun.memory.outbox import Reply
+from midrun.memory.sessions import UnknownSession
 from midrun.memory.store import Store
 
-UNCERTAIN_SENDS = 3
-GIVE_UP_AFTER_HOURS = 24
+PAUSES_AFTER_UNCERTAIN = (3, 9)
+"""Seconds before a part is sent again although it may have arrived."""
+SENDS_AT_ONCE = 32
+SLOW_TO_FORMAT = 4000
+"""Characters. Formatting a longer text on the event loop would hold up every other session."""
 
 log = logging.getLogger("midrun.delivery")
 
 
-class _TryAgain(Outage):
-    pass
-
-
 class Delivery:
-    def __init__(self, store: Store, channel: Channel) -> None:
+    def __init__(self, store: Store, channel: Channel, breaker: Breaker) -> None:
         self._db = store.db
         self._files = store.files
         self._channel = channel
+        self._breaker = breaker
         self._route = outbox.route(channel.agent, "live", channel.name)
         self._tasks = KeyedTasks(self._drain)
+        self._slots = asyncio.Semaphore(SENDS_AT_ONCE)
 
     async def run(self) -> None:
         """Send the channel's live replies, until cancelled."""
@@ -50,50 +57,67 @@ class Delivery:
             for each in await self._db.read(outbox.unsent_mailboxes):
                 self._wake(each)
             return
-        while await retry(partial(self._send_next_part, mailbox), _TryAgain):
+        while await retry(partial(self._send_next_part, mailbox), Outage):
             pass
 
     async def _send_next_part(self, mailbox: str) -> bool:
-        """False if the mailbox is empty."""
-        if reply := await self._db.read(outbox.next_unsent, mailbox):
-            await self._channel.pace(reply.address)
-            # Cut off, the part would be sent again after the restart.
-            await uninterrupted(self._send_part(reply), f"send-{reply.id}")
-        return reply is not None
+        """False if the mailbox is empty. Raises Outage if the part has to be tried again."""
+        if (reply := await self._db.read(outbox.next_unsent, mailbox)) is None:
+            return False
+        try:
+            await self._breaker.call(reply.id, partial(self._send_in_turn, reply), proves=bool)
+        except Outage as outage:
+            if (seconds := time.time() - reply.queued_at) > GIVE_UP_HOURS * 3600:
+                await self._fail(reply, f"not delivered within {GIVE_UP_HOURS} hours: {outage}")
+                return True
+            session = await self._db.read(sessions.table.get, reply.session_id)
+            if session and reply.body.kind != "alert" and owes_flag(session, REPLY_DELAYED, seconds):
+                await self._db.write(_flag, reply, REPLY_DELAYED + str(outage))
+            raise
+        except (Refused, OwnFault) as error:
+            await self._fail(reply, str(error))
+        except StoreError:
+            raise
+        except Exception as error:  # Tried again, it would block its chat for good.
+            log.exception("reply cannot be prepared")
+            await self._fail(reply, f"internal error: {type(error).__name__}")
+        return True
 
-    async def _send_part(self, reply: Reply) -> None:
+    async def _send_in_turn(self, reply: Reply) -> bool:
+        """Returns whether the channel took a part."""
+        await self._channel.pace(reply.address)
+        async with self._slots:
+            if reply.attempts:  # Few sends may go unanswered, so none is spent on a channel that is not there.
+                await self._channel.connect()
+            # Cut off, the part would be sent again after the restart.
+            return await uninterrupted(self._send_part(reply), f"send-{reply.id}")
+
+    async def _send_part(self, reply: Reply) -> bool:
+        split = partial(self._channel.parts, await fit_to_channel(reply, self._channel.capabilities, self._files))
+        parts = await asyncio.to_thread(split) if len(reply.body.text) > SLOW_TO_FORMAT else split()
         if not await self._db.write(outbox.begin_part, reply):
-            return None  # A person has taken over.
+            return False  # A person has taken over.
         ref, doubt = None, reply.error if reply.parts_sent else None
         try:
-            parts = self._channel.parts(await fit_to_channel(reply, self._channel.capabilities, self._files))
             for part in parts[reply.parts_sent :][:1]:
                 ref = await part()
         except Readdressed as change:
-            return await self._db.write(self._follow, reply, change)
-        except Refused as error:
-            return await self._fail(reply, str(error))
+            await self._db.write(self._follow, reply, change)
+            return False
+        except Outage as outage:
+            log.warning("reply delayed", extra={"reply": reply.id, "cause": str(outage)})
+            await self._db.write(outbox.requeue, reply)
+            raise
         except Uncertain as error:
             log.warning("reply uncertain", extra={"reply": reply.id, "cause": str(error)})
-            if reply.attempts + 1 < UNCERTAIN_SENDS:
-                raise _TryAgain(str(error)) from None
+            if reply.attempts < len(PAUSES_AFTER_UNCERTAIN):
+                raise Outage(f"a send went unanswered ({error})", PAUSES_AFTER_UNCERTAIN[reply.attempts]) from None
             doubt = f"it may not have arrived: {error}"
-        except StoreError:
-            raise
-        except Outage as error:
-            if time.time() - reply.queued_at > GIVE_UP_AFTER_HOURS * 3600:
-                return await self._fail(reply, f"not delivered within {GIVE_UP_AFTER_HOURS} hours: {error}")
-            log.warning("reply delayed", extra={"reply": reply.id, "cause": str(error)})
-            await self._db.write(outbox.requeue, reply)
-            raise _TryAgain(str(error), error.retry_after) from None
-        except Exception as error:  # Tried again, it would block its chat for good.
-            log.exception("reply cannot be prepared")
-            return await self._fail(reply, f"internal error: {type(error).__name__}")
         is_last = reply.parts_sent + 1 >= len(parts)
-        await self._db.write(outbox.finish_part, reply, ref, is_last=is_last, doubt=doubt)
+        await self._db.write(_finish_part, reply, ref, is_last, doubt)
         if is_last and not doubt:
             log.debug("reply sent", extra={"reply": reply.id})
-        return None
+        return not doubt
 
     def _follow(self, tx: Tx, reply: Reply, change: Readdressed) -> None:
         sessions.move_chat(tx, self._channel.agent, self._channel.name, change.moved.old, change.moved.new)
@@ -101,4 +125,24 @@ class Delivery:
 
     async def _fail(self, reply: Reply, cause: str) -> None:
         log.warning("reply failed", extra={"reply": reply.id, "cause": cause})
-        await self._db.write(outbox.fail, reply, cause)
+        await self._db.write(_give_up, reply, cause)
+
+
+def _finish_part(tx: Tx, reply: Reply, ref: str | None, is_last: bool, doubt: str | None) -> None:
+    if is_last and doubt:
+        _flag(tx, reply, f"Check whether a reply was received: {doubt}")
+    elif time.time() - reply.queued_at >= delays.FLAG_AFTER:
+        with suppress(UnknownSession), sessions.locked(tx, reply.session_id) as session:
+            sessions.withdraw_flag(session, REPLY_DELAYED)
+    outbox.finish_part(tx, reply, ref, is_last=is_last, doubt=doubt)
+
+
+def _give_up(tx: Tx, reply: Reply, cause: str) -> None:
+    _flag(tx, reply, f"A reply was not delivered: {cause}")
+    outbox.fail(tx, reply, cause)
+
+
+def _flag(tx: Tx, reply: Reply, reason: str) -> None:
+    with suppress(UnknownSession), sessions.locked(tx, reply.session_id) as session:
+        if session.title and reply.body.kind != "alert":  # A stranger who was turned away has no conversation.
+            sessions.flag(tx, session, reason)

@@ -5,12 +5,18 @@ import hashlib
 import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from midrun.common.breaker import Breaker
+from midrun.common.cores import usable_cores
+from midrun.common.fair_threads import FairThreads
+from midrun.common.retry import retry
+from midrun.common.trouble import Outage, OwnFault
+from midrun.common.work_clock import queued, waiting
 from midrun.media import tesseract
 from midrun.media.documents import read_document
 from midrun.media.errors import MediaError
@@ -20,7 +26,7 @@ from midrun.media.ocr import ImageText, read_text
 from midrun.media.size_limits import MAX_FILE_BYTES, read_head
 from midrun.media.speech import SpeechOptions, Transcriber, Transcript
 from midrun.memory import reading_cache
-from midrun.memory.database import Database
+from midrun.memory.database import Database, Tx
 from midrun.memory.file_store import Files, TooLarge, chunks_of
 from midrun.memory.table import dump, load
 from midrun.memory.values import Content, Kind
@@ -28,25 +34,41 @@ from midrun.memory.values import Content, Kind
 T = TypeVar("T")
 
 
-class SpeechUnavailable(Exception):
-    """The speech model does not load. That is the set-up's fault, and not the file's."""
+RETRIES_WHILE_WAITED_FOR = 2
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Where transcripts and image texts are kept."""
+
+    open: Callable[[], Database]
+    """It is not called until one is needed."""
+    put: Callable[[Tx, str, str, str], None] = reading_cache.put
 
 
 class Reader:
     def __init__(
-        self, files: Files, cache: Callable[[], Database], transcriber: Transcriber, speech: SpeechOptions
+        self, files: Files, cache: Cache, transcriber: Transcriber, speech: SpeechOptions, breaker: Breaker
     ) -> None:
-        """`cache` gives the database that keeps transcripts and image texts. It is not called until one is needed."""
         self.transcriber = transcriber
         self._files = files
         self._cache = cache
+        self._speech_breaker = breaker
         self._speech_recipe = "speech:" + hashlib.sha256(repr(speech).encode()).hexdigest()[:16]
         self._in_progress: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
-        self._threads = ThreadPoolExecutor(os.cpu_count(), "media")
-        self._background = ThreadPoolExecutor(1, "ocr", initializer=_lower_priority)
+        # Apart, so that a photo never waits for a thread behind slow work of another kind.
+        self._threads = {kind: FairThreads(usable_cores(), kind) for kind in ("image", "document", "ocr")}
+        self._threads["background"] = FairThreads(1, "background-ocr", _lower_priority)
 
-    async def read(self, name: str, expected: Kind = "file", likely: Sequence[str] = (), ocr: bool = False) -> Content:
-        """A file that cannot be read gives content with an error. Raises SpeechUnavailable."""
+    async def read(
+        self,
+        name: str,
+        expected: Kind = "file",
+        likely: Sequence[str] = (),
+        ocr: bool = False,
+        into: Files | None = None,
+    ) -> Content:
+        """A file that cannot be read gives content with an error. Pictures are stored `into`. Raises Outage."""
         content = Content(expected, file=name)
         try:
             path = await self._files.path(name)
@@ -60,30 +82,32 @@ class Reader:
                     seconds=heard.seconds,
                     doubtful=heard.doubtful,
                 )
-            text, pictures = await _in(self._threads, lambda: _look_at(path, content.kind))
-        except MediaError as error:
+            text, pictures = await self._threads[content.kind].run(lambda _: _open_file(path, content.kind))
+        except (MediaError, OwnFault) as error:
             return replace(content, error=str(error))
-        images = [await self._files.add_bytes(each.data, _suffix(each)) for each in pictures]
+        images = [await (into or self._files).add_bytes(each.data, _suffix(each)) for each in pictures]
         content = replace(content, text=text, images=tuple(images))
         return await self.read_images(content) if ocr and content.needs_ocr else content
 
-    async def store(self, path: Path) -> str:
+    async def store(self, path: Path, into: Files | None = None) -> str:
         """Copy a file into the store, and return its name there. Raises MediaError."""
         await asyncio.to_thread(read_head, path, 1)  # Refuses what is missing or too large before any copying.
         try:
-            return await self._files.add(chunks_of(path), MAX_FILE_BYTES)
+            return await (into or self._files).add(chunks_of(path), MAX_FILE_BYTES)
         except TooLarge as error:
             raise MediaError(str(error)) from None
 
     async def read_path(self, path: Path, expected: Kind = "file", ocr: bool = False) -> Content:
+        """For a command, which does not wait an outage out. Raises Outage."""
         try:
-            return await self.read(await self.store(path), expected, ocr=ocr)
+            read = partial(self.read, await self.store(path), expected, ocr=ocr)
+            return await retry(read, Outage, retries=RETRIES_WHILE_WAITED_FOR)
         except MediaError as error:
             return Content(expected, error=str(error))
 
     async def read_images(self, content: Content, *, urgent: bool = True) -> Content:
         paths = [await self._files.path(name) for name in content.images]
-        threads = self._threads if urgent else self._background
+        threads = self._threads["ocr" if urgent else "background"]
         recipe = f"ocr:{await asyncio.to_thread(tesseract.languages)}"  # Installing Tesseract changes the text.
         try:
             # A reply must not wait behind the same file in the background queue.
@@ -91,7 +115,7 @@ class Reader:
                 content.file or content.images[0],
                 recipe,
                 ImageText,
-                lambda: _in(threads, lambda: read_text(paths)),
+                lambda: threads.run(lambda _: read_text(paths)),
                 urgent,
             )
         except MediaError:
@@ -100,28 +124,36 @@ class Reader:
 
     async def close(self) -> None:
         await self.transcriber.close()
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        self._background.shutdown(wait=False, cancel_futures=True)
+        for threads in self._threads.values():
+            await threads.close(wait=False)
 
     async def _transcribe(self, path: Path, likely: Sequence[str]) -> Transcript:
-        try:
-            await self.transcriber.load()
-        except MediaError as error:
-            raise SpeechUnavailable(f"{error}; check the [speech] settings") from None
-        return await self.transcriber.transcribe(path, likely)
+        async def attempt() -> Transcript:
+            try:
+                with waiting():
+                    await self.transcriber.load()
+            except MediaError as error:  # That is the set-up's fault, and not the file's.
+                raise Outage(f"{error}; check the [speech] settings", needs_person=True) from None
+            return await self.transcriber.transcribe(path, likely)
+
+        # Silence is never sent to a service, and so shows nothing about it.
+        neutral = self.transcriber.check
+        return await self._speech_breaker.call(
+            path.name, attempt, neutral=neutral, proves=lambda heard: bool(heard.text)
+        )
 
     async def _once(
         self, name: str, recipe: str, cls: type[T], work: Callable[[], Awaitable[T]], urgent: bool = True
     ) -> T:
-        async with self._in_progress.setdefault((name, f"{recipe}:{urgent}"), asyncio.Lock()):
-            if known := await self._cache().read(reading_cache.get, name, recipe):
+        async with queued(self._in_progress.setdefault((name, f"{recipe}:{urgent}"), asyncio.Lock())):
+            if known := await self._cache.open().read(reading_cache.get, name, recipe):
                 return load(cls, known)
             result = await work()
-            await self._cache().write(reading_cache.put, name, recipe, dump(result))
+            await self._cache.open().write(self._cache.put, name, recipe, dump(result))
             return result
 
 
-def _look_at(path: Path, kind: Kind) -> tuple[str, list[Picture]]:
+def _open_file(path: Path, kind: Kind) -> tuple[str, list[Picture]]:
     if kind == "image":
         return "", prepare_image(path)
     document = read_document(path)
@@ -130,10 +162,6 @@ def _look_at(path: Path, kind: Kind) -> tuple[str, list[Picture]]:
 
 def _suffix(picture: Picture) -> str:
     return ".png" if picture.mime == "image/png" else ".jpg"
-
-
-async def _in(threads: Executor, work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(threads, work)
 
 
 def _lower_priority() -> None:

@@ -13,6 +13,8 @@ from midrun.common.tasks import KeyedTasks
 from midrun.intake.admission import Admission
 from midrun.intake.channel import Arrival, Channel, Incoming, Outcome
 from midrun.intake.file_reader import Reader
+from midrun.intake.health import Health
+from midrun.intake.image_text import ImageTexts
 from midrun.intake.normalize import Normalizer
 from midrun.intake.typing_indicator import TypingIndicator
 from midrun.memory.database import Job
@@ -31,8 +33,10 @@ class Pipeline:
     typing: TypingIndicator
     reader: Reader
     normalizer: Normalizer
+    image_texts: ImageTexts
     runner: Runner
     notices: Notices
+    health: Health
 
     async def accept(self, channel: Channel, arrivals: Sequence[Arrival]) -> list[Outcome]:
         """Returns what became of each arrival, once all are safely stored. Raises StoreError."""
@@ -48,7 +52,7 @@ class Pipeline:
     async def perform(self, job: Job) -> None:
         work = {
             "normalize": self.normalizer.normalize,
-            "ocr": self.normalizer.read_images_later,
+            "ocr": self.image_texts.read_later,
             "run": self.runner.run,
             "summarize": self.runner.summarize,
         }

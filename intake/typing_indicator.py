@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from midrun.common.retry import Outage
 from midrun.common.tasks import KeyedTasks
+from midrun.common.trouble import Outage
 from midrun.intake.channel import Channel
 from midrun.memory import sessions
 from midrun.memory.database import Database

@@ -71,7 +71,7 @@ def reply_record(reply: Reply) -> dict[str, Any]:
 
 
 async def read_body(request: Request, model: type[M], files: Files, max_mb: int) -> tuple[M, Attachment | None]:
-    """The fields, and the file if one came, which is stored by then."""
+    """The fields, and the file if one came, which is stored by then. `files` are a store's `new_files`."""
     try:
         if "form" not in request.headers.get("content-type", ""):
             return model.model_validate_json(await read_json(request)), None

@@ -1,11 +1,13 @@
 """The thin layer that store logic is written against: transactions, deferred jobs and signals."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
 
-from midrun.common.retry import Outage
+from midrun.common.breaker import Breaker
+from midrun.common.trouble import Trouble
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,7 +19,10 @@ Listener = Callable[[str], object]
 ANY_KEY = ""
 
 
-class StoreError(Outage):
+log = logging.getLogger("midrun.store")
+
+
+class StoreError(Trouble):
     """The store cannot be used at the moment. The transaction may be tried again."""
 
 
@@ -66,17 +71,25 @@ class Signals:
     def fire(self, topic: str, key: str) -> None:
         for slot in ((topic, key), (topic, ANY_KEY)):
             for listener in self._listeners.get(slot, ()):
-                listener(key)
+                _notify(listener, key)
 
     def fire_all(self) -> None:
         """For when signals may have been missed."""
         for (_, key), listeners in list(self._listeners.items()):
             for listener in listeners:
-                listener(key)
+                _notify(listener, key)
+
+
+def _notify(listener: Listener, key: str) -> None:
+    try:
+        listener(key)
+    except Exception:  # The change is committed, and the other listeners still have to hear of it.
+        log.exception("a listener failed")
 
 
 class Database(Protocol):
     signals: Signals
+    breaker: Breaker
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` as one transaction, and return once it is durable."""

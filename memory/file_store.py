@@ -3,14 +3,19 @@
 import asyncio
 import hashlib
 import os
+import sys
 import uuid
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 import aiofiles
 
+from midrun.common.breaker import Breaker
 from midrun.memory.database import StoreError, Tx
+from midrun.memory.private import make_private
 
 CHUNK_BYTES = 1 << 20
 
@@ -22,8 +27,17 @@ class TooLarge(Exception):
 
 class Files:
     def __init__(self, folder: Path, *, durable: bool = True) -> None:
+        self.breaker = Breaker("disk")
         self._folder = folder
         self._durable = durable
+        self._claim: Callable[[str], Awaitable[None]] | None = None
+        make_private(folder)
+
+    def claiming(self, claim: Callable[[str], Awaitable[None]]) -> Self:
+        """The same files, with `claim` given each new one's name before it is put in its place."""
+        view = copy(self)
+        view._claim = claim
+        return view
 
     async def add(self, chunks: AsyncIterable[bytes], limit: int, suffix: str = "") -> str:
         """Stream a file into the store, and return its name once it is safe there."""
@@ -38,11 +52,18 @@ class Files:
                     digest.update(chunk)
                     await out.write(chunk)
             name = digest.hexdigest() + suffix
+            if self._claim:
+                await self._claim(name)
             await asyncio.to_thread(self._keep, partial, self.local_path(name))
         except OSError as error:
-            raise StoreError(f"cannot store a file in {self._folder}: {error.strerror}") from error
+            self.breaker.record_failure(
+                failure := StoreError(f"cannot store a file in {self._folder}: {error.strerror}")
+            )
+            raise failure from error
         finally:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                partial.unlink()
+        self.breaker.record_success()
         return name
 
     async def add_bytes(self, data: bytes, suffix: str = "") -> str:
@@ -58,9 +79,9 @@ class Files:
     async def read(self, name: str) -> bytes:
         return await asyncio.to_thread((await self.path(name)).read_bytes)
 
-    async def remove(self, names: Iterable[str]) -> None:
-        for name in names:
-            await asyncio.to_thread(self.local_path(name).unlink, missing_ok=True)
+    def remove(self, tx: Tx, name: str) -> None:
+        """Inside the transaction that found it unused, so that no claim can come in between."""
+        self.local_path(name).unlink(missing_ok=True)
 
     async def stored_before(self, moment: float) -> list[str]:
         return await asyncio.to_thread(self._local_before, moment)
@@ -93,6 +114,11 @@ class Files:
         if self._durable:
             handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
             try:
+                if sys.platform == "darwin":  # Its fsync leaves the data in the drive's cache.
+                    import fcntl
+
+                    with suppress(OSError):  # Not every file system has it.
+                        fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
                 os.fsync(handle)
             finally:
                 os.close(handle)
@@ -102,13 +128,3 @@ async def chunks_of(path: Path) -> AsyncIterator[bytes]:
     async with aiofiles.open(path, "rb") as file:
         while chunk := await file.read(CHUNK_BYTES):
             yield chunk
-
-
-def link(tx: Tx, session_id: int, names: Iterable[str]) -> None:
-    """Record that a session uses these files, so that erasing it can find them."""
-    for name in names:
-        tx.execute("INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING", session_id, name)
-
-
-def is_linked(tx: Tx, name: str) -> bool:
-    return bool(tx.execute("SELECT 1 FROM files WHERE name = ? LIMIT 1", name))

@@ -23,7 +23,7 @@ def read_message(
     inbox.table.update(tx, message.id, state="read", run_id=run_id, joined=joined)
     entry_id = _insert(tx, session.id, run_id, "message", message_id=message.id)
     if item.command == "new":
-        session.context_after, session.summary, session.rejections = entry_id, "", 0
+        session.context_after, session.summary = entry_id, ""
     if not message.passive:
         session.address = item.address
     return Entry(entry_id, run_id, replace(message, item=item, state="read", run_id=run_id, joined=joined))

@@ -1,9 +1,10 @@
 """Accepted messages, from arrival until a run reads them."""
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
-from midrun.memory import file_store, search
+from midrun.memory import file_links, search
 from midrun.memory.database import Job, Tx
 from midrun.memory.table import Table
 from midrun.memory.values import Content, Item, Message
@@ -80,11 +81,11 @@ def _words(item: Item, content: Content | None) -> str:
 
 def _follow_up(tx: Tx, session_id: int, message_id: int, item: Item, content: Content | None) -> None:
     if item.file and item.file.source is None:
-        file_store.link(tx, session_id, [item.file.identity])
+        file_links.link(tx, session_id, [item.file.identity])
     if content is None:
         tx.defer(Job("normalize", message_id, session_id))
         return
-    file_store.link(tx, session_id, content.files)
+    file_links.link(tx, session_id, content.files)
     if content.needs_ocr:
         table.update(tx, message_id, needs_ocr=True)
         tx.defer(Job("ocr", message_id, session_id))
@@ -129,6 +130,12 @@ def count_waiting(tx: Tx, session_id: int, sender_id: str | None = None) -> int:
 
 def make_unread_passive(tx: Tx, session_id: int) -> None:
     tx.execute(f"UPDATE inbox SET passive = 1 WHERE {_UNREAD}", session_id)
+
+
+def record_download(tx: Tx, message: Message, name: str) -> None:
+    """Keep a pending message's file, so that it is not fetched again if reading it has to wait."""
+    table.update(tx, message.id, content=replace(message.content, file=name))
+    file_links.link(tx, message.session_id, [name])
 
 
 def set_attempts(tx: Tx, message_id: int, attempts: int) -> None:

@@ -6,10 +6,11 @@ count outlives erasure, so that a client that polls for numbers after its last o
 
 import hashlib
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from midrun.memory import file_store
+from midrun.memory import file_links
 from midrun.memory.database import Tx
 from midrun.memory.sessions import Session
 from midrun.memory.table import Table
@@ -79,14 +80,16 @@ def route_of(name: str) -> str:
     return name.rpartition("/")[0]
 
 
+def next_number(tx: Tx, name: str) -> int:
+    sql = """INSERT INTO mailboxes VALUES (?, 1)
+             ON CONFLICT (mailbox) DO UPDATE SET last_number = mailboxes.last_number + 1 RETURNING last_number"""
+    return int(tx.execute(sql, name)[0][0])
+
+
 def add(tx: Tx, session: Session, address: str, body: Body, run_id: int | None = None) -> int:
     name = mailbox(session.agent, session.mode, session.channel, address)
-    [(number,)] = tx.execute(
-        """INSERT INTO mailboxes VALUES (?, 1)
-           ON CONFLICT (mailbox) DO UPDATE SET last_number = mailboxes.last_number + 1 RETURNING last_number""",
-        name,
-    )
-    file_store.link(tx, session.id, [file.identity for file in body.files])
+    number = next_number(tx, name)
+    file_links.link(tx, session.id, [file.identity for file in body.files])
     session.active_at = now = time.time()
     tx.announce("reply", name)
     return table.insert(
@@ -112,8 +115,13 @@ def by_part(tx: Tx, route: str, ref: str) -> Reply | None:
     return table.first(tx, "id = (SELECT reply_id FROM sent_parts WHERE route = ? AND ref = ?)", route, ref)
 
 
-def newest(tx: Tx, session_id: int) -> Reply | None:
+def last_of_session(tx: Tx, session_id: int) -> Reply | None:
     return table.first(tx, "session_id = ? ORDER BY id DESC", session_id)
+
+
+def newest(tx: Tx, session: Session, address: str, limit: int = 1) -> list[Reply]:
+    name = mailbox(session.agent, session.mode, session.channel, address)
+    return table.select(tx, "mailbox = ? ORDER BY number DESC LIMIT ?", name, limit)
 
 
 def after(tx: Tx, name: str, number: int, limit: int = 500) -> list[Reply]:
@@ -133,6 +141,10 @@ def next_unsent(tx: Tx, name: str) -> Reply | None:
 
 def unsent_mailboxes(tx: Tx) -> list[str]:
     return [row[0] for row in tx.execute(f"SELECT DISTINCT mailbox FROM outbox WHERE {_UNSENT}")]
+
+
+def unsent_by_route(tx: Tx) -> Counter[str]:
+    return Counter(route_of(row[0]) for row in tx.execute(f"SELECT mailbox FROM outbox WHERE {_UNSENT}"))
 
 
 def not_begun(tx: Tx, session_id: int) -> list[Reply]:
@@ -164,8 +176,8 @@ def readdress(tx: Tx, reply: Reply, address: str) -> None:
     _update(tx, reply, "sending", state="queued", attempts=reply.attempts, address=address)
 
 
-def fail(tx: Tx, reply: Reply, cause: str) -> None:
-    _update(tx, reply, "sending", state="failed", error=cause)
+def fail(tx: Tx, reply: Reply, cause: str) -> bool:
+    return any(_update(tx, reply, state, state="failed", error=cause) for state in ("sending", "queued"))
 
 
 def cancel(tx: Tx, reply: Reply) -> bool:

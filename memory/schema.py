@@ -152,7 +152,24 @@ UPDATE outbox SET body = replace(replace(body, ',"file":{{', ',"files":[{{'), '}
 WHERE body LIKE '%,"file":{{%'
 """
 
-_MIGRATIONS = {"first": _FIRST, "reply parts": _REPLY_PARTS}
+# Messages that were withheld from the model come back into view: a rejection is now worked around for each request.
+_TROUBLE = """
+ALTER TABLE sessions DROP COLUMN rejections;
+ALTER TABLE inbox DROP COLUMN withheld;
+CREATE TABLE outages (
+    process TEXT,
+    dependency TEXT,
+    since DOUBLE PRECISION NOT NULL,
+    cause TEXT NOT NULL,
+    needs_person BIGINT NOT NULL,
+    seen_at DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (process, dependency)
+);
+CREATE TABLE file_claims (name TEXT, claimant TEXT, claimed_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (name, claimant));
+CREATE TABLE moved_chats (agent TEXT, channel TEXT, chat TEXT, former TEXT NOT NULL, PRIMARY KEY (agent, channel, chat))
+"""
+
+_MIGRATIONS = {"first": _FIRST, "reply parts": _REPLY_PARTS, "trouble": _TROUBLE}
 
 NEWER_STORE = "the store was written by a newer midrun; upgrade midrun to open it"
 

@@ -32,17 +32,19 @@ class Session:
     last_run_id: int | None
     parked_through: int
     """Messages up to this id were unread at a stop, and start no run by themselves."""
-    rejections: int
-    """Runs in a row that the provider rejected for their content."""
     context_after: int
     """History up to this id is known to the model only through `summary`."""
     summary: str
     held_by: str | None
     flag: str | None
-    """Why the conversation waits for a person."""
+    """Why the conversation waits for a person: a line for each reason."""
     flagged_at: float | None
     alerted_at: float | None
     active_at: float
+
+    @property
+    def reasons(self) -> list[str]:
+        return (self.flag or "").splitlines()
 
     @property
     def full_key(self) -> SessionKey:
@@ -50,6 +52,13 @@ class Session:
 
 
 table = Table("sessions", Session)
+
+EXPIRED = """active_at < ? AND run_id IS NULL AND (mode = 'test' OR (
+    flagged_at IS NULL
+    AND NOT EXISTS (SELECT 1 FROM inbox WHERE session_id = sessions.id AND state IN ('pending', 'ready')
+                    AND passive = 0 AND inbox.id > parked_through)
+    AND NOT EXISTS (SELECT 1 FROM outbox WHERE session_id = sessions.id AND state IN ('queued', 'sending'))))"""
+"""Idle since a given moment, and with nothing owed to the customer."""
 
 _BY_KEY = "key = ? AND agent = ? AND mode = ? AND channel = ?"
 
@@ -115,10 +124,18 @@ def record_alert(session: Session) -> float:
 
 
 def flag(tx: Tx, session: Session, reason: str) -> None:
-    """Ask for a person. The agent goes on answering until one takes over."""
-    session.flag = reason
+    """Ask for a person. The agent goes on answering until one takes over. Reasons add up."""
+    session.flag = "\n".join(dict.fromkeys([*session.reasons, " ".join(reason.split())]))
     session.flagged_at = session.flagged_at or time.time()
     tx.announce("flag", session.id)
+
+
+def withdraw_flag(session: Session, beginning: str) -> None:
+    """Take back the reasons that begin so."""
+    if remaining := [reason for reason in session.reasons if not reason.startswith(beginning)]:
+        session.flag = "\n".join(remaining)
+    else:
+        unflag(session)
 
 
 def unflag(session: Session) -> None:
@@ -144,13 +161,19 @@ def is_busy(tx: Tx, session_id: int) -> bool:
     return bool(tx.execute(sql, session_id))
 
 
-def idle_since(tx: Tx, moment: float, limit: int) -> list[int]:
-    sql = "SELECT id FROM sessions WHERE mode IN ('live', 'test') AND active_at < ? AND run_id IS NULL LIMIT ?"
+def expired(tx: Tx, moment: float, limit: int) -> list[int]:
+    sql = f"SELECT id FROM sessions WHERE mode IN ('live', 'test') AND {EXPIRED} LIMIT ?"
     return [row[0] for row in tx.execute(sql, moment, limit)]
+
+
+def former_chat(tx: Tx, agent: str, channel: str, chat: str) -> str | None:
+    sql = "SELECT former FROM moved_chats WHERE agent = ? AND channel = ? AND chat = ?"
+    return next((str(row[0]) for row in tx.execute(sql, agent, channel, chat)), None)
 
 
 def move_chat(tx: Tx, agent: str, channel: str, old: str, new: str) -> None:
     """Let a chat's sessions follow it to a new id. Their keys are the chat's id, or begin with it."""
+    tx.execute("INSERT INTO moved_chats VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", agent, channel, new, old)
     near = table.select(tx, "key >= ? AND key < ? AND agent = ? AND channel = ?", old, f"{old}z", agent, channel)
     for session in near:
         chat, colon, rest = session.key.partition(":")

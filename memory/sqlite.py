@@ -10,7 +10,6 @@ import sqlite3
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Concatenate, Literal
@@ -18,9 +17,13 @@ from typing import Any, Concatenate, Literal
 import sqlite_utils
 from filelock import FileLock
 
+from midrun.common.breaker import Breaker
 from midrun.memory import schema
 from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
+from midrun.memory.private import make_private
 
+OLDEST_SQLITE = (3, 35)
+"""The first with RETURNING."""
 READERS = 4
 WRITES_PER_COMMIT = 256
 
@@ -48,6 +51,7 @@ class _Tx:
 class _Embedded:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.signals = Signals()
+        self.breaker = Breaker("database")
         self.on_job: Callable[[Job], None] = lambda _: None
         self._connection = connection
 
@@ -63,17 +67,25 @@ class _Embedded:
 
 class SqliteDatabase(_Embedded):
     def __init__(self, path: Path) -> None:
+        # SQLite before 3.51.3 can corrupt a database if one connection commits while another checkpoints. So every
+        # process takes this lock for both.
+        self._write_lock = FileLock(path.with_suffix(".writing"), 30, 0o600, thread_local=False, poll_interval=0.002)
         with _store_errors(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with FileLock(path.with_suffix(".migrating")):
+            with self._write_lock:
                 super().__init__(_connect(path))
+                for suffix in ("", "-wal", "-shm"):  # SQLite gives new side files the mode of the first.
+                    make_private(path.with_name(path.name + suffix))
+                # Only with fullfsync does macOS make the drive write its cache out.
                 self._connection.executescript(
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                    "PRAGMA secure_delete = ON"
                 )
                 _migrate(self._connection)
         self._path = path
         self._waiting: list[_Write] = []
         self._writer: asyncio.Task[None] | None = None
+        self._one_transaction = asyncio.Lock()
         self._write_thread = ThreadPoolExecutor(1, "store-write")
         self._read_threads = ThreadPoolExecutor(READERS, "store-read")
         self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
@@ -104,7 +116,8 @@ class SqliteDatabase(_Embedded):
         pages = -200
         while await self.write(_merge_index, pages):
             pages = 200
-        await asyncio.to_thread(_empty_log, self._path)
+        async with self._one_transaction:
+            await self._in_write_thread(self._empty_log)
 
     async def close(self) -> None:
         if self._writer:
@@ -119,34 +132,51 @@ class SqliteDatabase(_Embedded):
         while self._waiting:
             batch, self._waiting = self._waiting[:WRITES_PER_COMMIT], self._waiting[WRITES_PER_COMMIT:]
             try:
-                with _store_errors(self._path):
+                async with self._one_transaction:
                     await self._commit(batch)
-            except StoreError as error:
-                self._connection.rollback()
+                self.breaker.record_success()
+            except Exception as error:
+                self.breaker.record_failure(failure := _store_error(self._path, error))
                 for _, done in batch:
                     if not done.done():
-                        done.set_exception(error)
+                        done.set_exception(failure)
         self._writer = None
 
     async def _commit(self, batch: list[_Write]) -> None:
-        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._write_thread)
-        await in_thread(self._connection.execute, "BEGIN IMMEDIATE")
         results = []
-        for work, done in batch:
-            tx = _Tx(self._connection)
-            try:
-                with _transaction(self._connection):
-                    results.append((tx, work(tx), done))
-            except sqlite3.Error:
-                raise  # A full or failing disk can undo the whole transaction.
-            except Exception as error:
-                if not done.done():
-                    done.set_exception(error)
-        await in_thread(self._connection.commit)
+        try:
+            await self._in_write_thread(self._begin)
+            for work, done in batch:
+                tx = _Tx(self._connection)
+                try:
+                    with _transaction(self._connection):
+                        results.append((tx, work(tx), done))
+                except Exception as error:
+                    if not self._connection.in_transaction:
+                        raise  # A full or failing disk can undo the whole transaction.
+                    if not done.done():
+                        done.set_exception(
+                            _store_error(self._path, error) if isinstance(error, sqlite3.Error) else error
+                        )
+            await self._in_write_thread(self._connection.commit)
+        finally:
+            self._connection.rollback()
+            self._write_lock.release()
         for tx, result, done in results:
             self._publish(tx)
             if not done.done():
                 done.set_result(result)
+
+    def _begin(self) -> None:
+        self._write_lock.acquire()
+        self._connection.execute("BEGIN IMMEDIATE")
+
+    def _empty_log(self) -> None:
+        with _store_errors(self._path), self._write_lock:
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def _in_write_thread(self, work: Callable[[], None]) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._write_thread, work)
 
 
 class ScratchDatabase(_Embedded):
@@ -178,6 +208,9 @@ EmbeddedDatabase = SqliteDatabase | ScratchDatabase
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        needed = ".".join(map(str, OLDEST_SQLITE))
+        raise StoreError(f"this Python has SQLite {sqlite3.sqlite_version}, and midrun needs {needed} or later")
     return sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
 
 
@@ -200,7 +233,11 @@ def _store_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise StoreError(f"cannot use the store {path}: {error}") from error
+        raise _store_error(path, error) from error
+
+
+def _store_error(path: Path, error: Exception) -> StoreError:
+    return StoreError(f"cannot use the store {path}: {error}")
 
 
 def _migrate(connection: sqlite3.Connection) -> None:
@@ -227,9 +264,3 @@ def _merge_index(tx: Tx, pages: int) -> bool:
     [(before,)] = tx.execute("SELECT total_changes()")
     tx.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages)
     return bool(tx.execute("SELECT total_changes()")[0][0] - before > 1)
-
-
-def _empty_log(path: Path) -> None:
-    connection = _connect(path)
-    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    connection.close()

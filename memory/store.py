@@ -1,16 +1,19 @@
 """A database with its files."""
 
-import math
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from midrun.memory import inbox, sessions
-from midrun.memory.database import Database, Job, Tx
-from midrun.memory.file_store import Files, is_linked
+from midrun.memory import file_links, inbox, reading_cache, sessions
+from midrun.memory.database import Database, Job, StoreError, Tx
+from midrun.memory.file_store import Files
 from midrun.memory.sqlite import ScratchDatabase, SqliteDatabase
 
 DATABASE_FILE = "midrun.db"
 FILES_FOLDER = "files"
+FILES_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -32,26 +35,60 @@ class Store:
     async def __aexit__(self, *error: object) -> None:
         await self.db.close()
 
-    async def erase(self, session_ids: list[int], idle_since: float = math.inf) -> None:
-        """Erase sessions with their search entries, and with the files that no other session uses."""
+    @asynccontextmanager
+    async def new_files(self) -> AsyncIterator[Files]:
+        """For files that a session is about to use. No erasure takes one meanwhile, and one left unused is removed."""
+        claimant, names = uuid.uuid4().hex, set[str]()
+
+        async def claim(name: str) -> None:
+            names.add(name)
+            await self.db.write(file_links.claim, name, claimant)
+
+        try:
+            yield self.files.claiming(claim)
+        finally:
+            if names:
+                with suppress(StoreError):  # The daily sweep makes up for it.
+                    await self.db.write(self._remove_unused, names, claimant)
+
+    async def erase(self, session_ids: list[int], idle_since: float | None = None) -> None:
+        """Erase sessions with their search entries, and with the files that no other session uses.
+
+        With `idle_since`, only those that have expired by that moment.
+        """
         for session_id in session_ids:
-            await self.files.remove(await self.db.write(_erase, session_id, idle_since))
+            await self._remove_files(await self.db.write(_erase, session_id, idle_since))
         await self.db.scrub()
 
     async def drop_strays(self, stored_before: float) -> None:
-        """Remove files that no session came to use: a refused upload, or one whose session was erased meanwhile."""
-        names = await self.files.stored_before(stored_before)
-        for start in range(0, len(names), 200):
-            await self.files.remove(await self.db.write(_forget_unused, names[start : start + 200]))
+        """Remove the files and transcripts that a crash has left without a session."""
+        await self.db.write(file_links.drop_old_claims)
+        await self._remove_files(await self.files.stored_before(stored_before))
+        if await self.db.write(reading_cache.drop_unlinked):
+            await self.db.scrub()
+
+    async def _remove_files(self, names: list[str]) -> None:
+        for start in range(0, len(names), FILES_AT_ONCE):
+            await self.db.write(self._remove_unused, names[start : start + FILES_AT_ONCE])
+
+    def _remove_unused(self, tx: Tx, names: Iterable[str], claimant: str | None = None) -> None:
+        for name in sorted(names):  # Locks that are taken in one order cannot deadlock.
+            if claimant:
+                file_links.release(tx, name, claimant)
+            if not file_links.is_used(tx, name):
+                tx.execute("DELETE FROM readings WHERE name = ?", name)
+                self.files.remove(tx, name)
 
 
 def unfinished_jobs(tx: Tx) -> list[Job]:
     return sessions.unfinished_runs(tx) + inbox.unfinished_jobs(tx)
 
 
-def _erase(tx: Tx, session_id: int, idle_since: float) -> list[str]:
+def _erase(tx: Tx, session_id: int, idle_since: float | None) -> list[str]:
+    """Returns the session's files."""
+    where, values = ("TRUE", []) if idle_since is None else (sessions.EXPIRED, [idle_since])
     # The session goes first: that takes its lock, and fails the next write of a run in progress.
-    if not tx.execute("DELETE FROM sessions WHERE id = ? AND active_at < ? RETURNING id", session_id, idle_since):
+    if not tx.execute(f"DELETE FROM sessions WHERE id = ? AND {where} RETURNING id", session_id, *values):
         return []
     tx.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM inbox WHERE session_id = ?)", session_id)
     for table in ("inbox", "history", "runs", "outbox", "sent_parts"):
@@ -59,11 +96,4 @@ def _erase(tx: Tx, session_id: int, idle_since: float) -> list[str]:
     names = [row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)]
     tx.announce("stop", session_id)
     tx.announce("session", session_id)
-    return _forget_unused(tx, names)
-
-
-def _forget_unused(tx: Tx, names: list[str]) -> list[str]:
-    unused = [name for name in names if not is_linked(tx, name)]
-    for name in unused:
-        tx.execute("DELETE FROM readings WHERE name = ?", name)
-    return unused
+    return names

@@ -104,14 +104,12 @@ class Message:
     id: int
     session_id: int
     state: Literal["pending", "ready", "read", "applied"]
-    """`applied` is a command or an edit that did its work on arrival, kept so that its repeat is dropped."""
+    """`applied` is a greeting or an edit that did its work on arrival, kept so that its repeat is dropped."""
     item: Item
     content: Content
     ref: str
     passive: bool
     """Enters history in its turn, but neither starts a run nor holds one up."""
-    withheld: bool
-    """The provider kept rejecting it, so the model gets a note in its place."""
     joined: bool
     """Taken by a run beyond that run's first."""
     attempts: int
@@ -156,7 +154,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Step:
-    """A tool cycle. Calls and results are one value, so no trimming or crash can part them."""
+    """A model's tool calls. Calls and results are one value, so no trimming or crash can part them."""
 
     calls: list[ToolCall]
     text: str = ""

@@ -179,6 +179,18 @@ def forget(
 
 
 @app.command()
+def rename_agent(
+    old: Annotated[str, typer.Argument(help="The name that it had.")],
+    new: Annotated[str, typer.Argument(help="Its name in the settings now.")],
+    config: Config = None,
+) -> None:
+    """Move an agent's sessions and replies to its new name."""
+    from midrun.commands.history import rename_agent
+
+    _run(rename_agent(_settings(config), old, new))
+
+
+@app.command()
 def mcp(config: Config = None) -> None:
     """Serve MCP over stdio, for an AI client to build a bot."""
     from midrun.builder.server import serve_mcp
@@ -225,8 +237,11 @@ def revoke_operator(name: OperatorName, config: Config = None) -> None:
 
 def _settings(path: Path | None, *, serving: bool = False) -> "Settings":
     from midrun import logs
+    from midrun.common.proxies import SCHEMES, unusable_proxy
     from midrun.config import load_settings, secrets_of
 
+    if variable := unusable_proxy():
+        raise UserError(f"{variable} must begin with one of {', '.join(f'{each}://' for each in SCHEMES)}")
     settings = load_settings(path)
     logs.set_up(secrets_of(settings), structured=serving)
     return settings

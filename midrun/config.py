@@ -1,11 +1,13 @@
 """Reads the settings: `midrun.toml`, overridden by `MIDRUN_*` variables."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -15,6 +17,8 @@ from midrun.settings import Settings
 
 FILE_NAME = "midrun.toml"
 PREFIX = "MIDRUN_"
+
+_SECRET_NAME = re.compile("key|token|secret|pass|pwd|auth|credential|cookie|sig", re.IGNORECASE)
 
 
 class _Environment(BaseSettings, Settings):
@@ -47,13 +51,24 @@ def parse_settings(text: str, path: Path) -> Settings:
 def secrets_of(value: object) -> Iterator[str]:
     """Everything in the settings that must not be shown."""
     if isinstance(value, SecretStr):
-        yield from filter(None, [value.get_secret_value(), *secrets_of(value.get_secret_value())])
+        secret = value.get_secret_value()
+        bare = re.sub(r"^(Bearer|Basic|Token) ", "", secret, flags=re.IGNORECASE)
+        yield from filter(None, [secret, bare, *secrets_of(secret)])
     elif isinstance(value, BaseModel | dict):
-        for each in dict(value).values():
-            yield from secrets_of(each)
-    elif isinstance(value, str) and value.startswith(("http://", "https://", "postgres")):
-        parts = urlsplit(value)
-        yield from filter(None, [parts.password, parts.query])
+        for name, each in dict(value).items():
+            yield from secrets_of(each.get_secret_value() if _is_plain_variable(value, name, each) else each)
+    elif isinstance(value, str) and re.match(r"[a-z+]+://", value):
+        with suppress(ValueError):
+            parts = urlsplit(value)
+            keys = [each for name, each in parse_qsl(parts.query) if _SECRET_NAME.search(name)]
+            yield from filter(None, [parts.password, unquote(parts.password or ""), parts.query, *keys])
+
+
+def _is_plain_variable(table: object, name: str, value: object) -> bool:
+    """Not all of an MCP server's variables and headers are secrets, and `MODE=production` must not cost a word."""
+    if not (isinstance(table, dict) and isinstance(value, SecretStr)) or _SECRET_NAME.search(name):
+        return False
+    return bool(re.fullmatch(r"[^\d]{0,24}|[/~.].*|[\w.-]{0,10}", value.get_secret_value()))
 
 
 def _from_environment() -> dict[str, Any]:

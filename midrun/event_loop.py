@@ -2,22 +2,27 @@
 
 import asyncio
 import os
+import platform
 import sys
 import threading
 from collections.abc import Coroutine
+from importlib.util import find_spec
 from typing import Any
 
+from midrun.common.trouble import Outage
 from midrun.errors import UserError, report
-from midrun.intake.file_reader import SpeechUnavailable
 from midrun.memory.database import StoreError
-
-if sys.platform == "win32":
-    from asyncio import new_event_loop
-else:
-    from uvloop import new_event_loop
 
 THREADS_GRACE = 2
 INTERRUPTED = 130
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    if platform.system() == "Windows":  # psycopg refuses the default loop there.
+        return asyncio.SelectorEventLoop() if find_spec("psycopg") else asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def run(command: Coroutine[Any, Any, bool | None]) -> int:
@@ -25,7 +30,7 @@ def run(command: Coroutine[Any, Any, bool | None]) -> int:
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         try:
             status = 1 if runner.run(command) is False else 0
-        except (UserError, StoreError, SpeechUnavailable, OSError) as error:
+        except (UserError, StoreError, Outage, OSError) as error:
             status = report(error)
         except KeyboardInterrupt:
             status = INTERRUPTED

@@ -30,12 +30,13 @@ class LocalChat:
     session_id: int
 
     async def send(self, text: str = "", file: Path | None = None, command: Command | None = None) -> Receipt:
-        try:
-            attachment = Attachment(await self.pipeline.reader.store(file), name=file.name) if file else None
-        except MediaError as error:
-            raise UserError(f"{file}: {error}") from None
-        item = Item(uuid.uuid4().hex, self.origin.chat, text, attachment, TESTER, command=command)
-        [outcome] = await self.pipeline.accept(self.channel, [Incoming(self.origin, item)])
+        async with self.pipeline.store.new_files() as files:
+            try:
+                attachment = Attachment(await self.pipeline.reader.store(file, files), name=file.name) if file else None
+            except MediaError as error:
+                raise UserError(f"{file}: {error}") from None
+            item = Item(uuid.uuid4().hex, self.origin.chat, text, attachment, TESTER, command=command)
+            [outcome] = await self.pipeline.accept(self.channel, [Incoming(self.origin, item)])
         if isinstance(outcome, Refusal):
             raise UserError(outcome.detail)
         assert outcome

@@ -6,15 +6,10 @@ import traceback
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from midrun.common.redaction import redacted
 from midrun.media.images import silence_decoders
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
-
-
-def redacted(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "[secret]") if len(secret) >= 6 else text
-    return text
 
 
 class _Formatter(logging.Formatter):

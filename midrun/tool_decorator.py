@@ -14,7 +14,7 @@ class Caller:
     """Who a tool is called for. A parameter of this type is filled in by midrun and hidden from the model."""
 
     sender_id: str
-    """The author of the last message that the run has read."""
+    """Who is asking. Empty where that is not known, or where several people are."""
     sender_name: str
     session: str
     channel: str
@@ -49,3 +49,10 @@ def tool(
         return function
 
     return mark if function is None else mark(function)
+
+
+class NothingDone(Exception):
+    """Raise it from a tool with side effects that failed before it changed anything, so that it may be called again.
+
+    Its message goes to the model. After any other exception the outcome counts as unknown.
+    """

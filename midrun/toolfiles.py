@@ -1,11 +1,14 @@
 """Python tools from a user's file."""
 
+import asyncio
 import hashlib
 import importlib.util
 import inspect
+import math
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -18,9 +21,10 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from midrun.agent.models.base import ToolSpec
-from midrun.agent.tools.base import VALID_NAME, Scope, Tool, ToolFailed
+from midrun.agent.tools.base import VALID_NAME, OutcomeUnknown, Scope, Tool, ToolFailed
+from midrun.common.work_clock import queued
 from midrun.errors import UserError
-from midrun.tool_decorator import MARK, Caller, Mark
+from midrun.tool_decorator import MARK, Caller, Mark, NothingDone
 
 THREADS_PER_TOOL = 64
 
@@ -60,7 +64,8 @@ class _FunctionTool:
             raise ValueError(f"the name {function.__name__} must be at most 64 Latin letters, digits or underscores")
         self._function = function
         self._docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-        self._threads = anyio.CapacityLimiter(THREADS_PER_TOOL)
+        self._threads = asyncio.Semaphore(THREADS_PER_TOOL)
+        self._no_limit = anyio.CapacityLimiter(math.inf)  # The wait for a thread comes before the last inbox check.
         hints = get_type_hints(function, include_extras=True)
         self._caller_names = [
             name for name, hint in hints.items() if name != "return" and Caller in (hint, *get_args(hint))
@@ -73,7 +78,7 @@ class _FunctionTool:
         del schema["title"]
         spec = ToolSpec(self._function.__name__, (self._docstring.description or "").strip(), schema)
         test_result = None if mark.test_result is None else _as_text(mark.test_result)
-        return Tool(spec, self._run, mark.read_only, mark.timeout, test_result, self._validated)
+        return Tool(spec, self._run, mark.read_only, mark.timeout, test_result, self._validated, self._free_thread)
 
     def _model_of(self, hints: dict[str, Any]) -> type[BaseModel]:
         described = {each.arg_name: each.description for each in self._docstring.params if each.description}
@@ -97,17 +102,26 @@ class _FunctionTool:
             raise ToolFailed(f"Invalid arguments. {'; '.join(problems)}") from None
 
     async def _run(self, arguments: dict[str, Any], scope: Scope) -> str:
-        session, sender = scope.session, scope.sender
-        caller = Caller(sender.id, sender.name, session.key, session.channel, session.agent, session.mode)
-        call = partial(self._function, **self._validated(arguments), **dict.fromkeys(self._caller_names, caller))
+        callers = {name: _caller(scope) for name in self._caller_names}
+        call = partial(self._function, **self._validated(arguments), **callers)
         try:
             if inspect.iscoroutinefunction(self._function):
                 result = call()
             else:
-                result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._threads)
+                result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._no_limit)
             return _as_text(await result if inspect.isawaitable(result) else result)
+        except NothingDone as error:
+            raise ToolFailed(f"The tool did nothing: {error}") from None
         except SystemExit:
-            raise ToolFailed("The tool failed: it tried to exit the program.") from None
+            raise OutcomeUnknown("The tool failed: it tried to exit the program.") from None
+
+    def _free_thread(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if inspect.iscoroutinefunction(self._function) else queued(self._threads)
+
+
+def _caller(scope: Scope) -> Caller:
+    session, sender = scope.session, scope.sender
+    return Caller(sender.id, sender.name, session.key, session.channel, session.agent, session.mode)
 
 
 class _WithoutTitles(GenerateJsonSchema):

@@ -14,30 +14,39 @@ from midrun.agent.loop import delegate
 from midrun.agent.loop.builtin_responder import BuiltinResponder
 from midrun.agent.loop.model_loop import ModelLoop
 from midrun.agent.loop.model_responder import ModelResponder
-from midrun.agent.loop.prompts import Limits, Prompts
+from midrun.agent.loop.prompts import MAX_IMAGES, Limits, Prompts
 from midrun.agent.loop.summary import Summarizer
 from midrun.agent.models.base import Model
 from midrun.agent.models.daily_cap import CappedModel
 from midrun.agent.notices import Notices
+from midrun.agent.run import Shared
 from midrun.agent.runner import Runner
+from midrun.agent.session.delays import Delays
 from midrun.agent.tools import hand_to_person
 from midrun.agent.tools.base import Tool, Toolbox, ToolSource
 from midrun.agent.tools.knowledge import Knowledge
+from midrun.agent.tools.step import StepRules
+from midrun.common.breaker import Breaker
 from midrun.common.setting_types import revealed
+from midrun.config import secrets_of
 from midrun.errors import UserError
 from midrun.intake.admission import Admission, Routing
 from midrun.intake.channel import Channel
 from midrun.intake.channels import CHANNELS
-from midrun.intake.file_reader import Reader
-from midrun.intake.normalize import Normalizer
+from midrun.intake.file_reader import Cache, Reader
+from midrun.intake.health import Health
+from midrun.intake.image_text import ImageTexts
+from midrun.intake.normalize import NormalizeOptions, Normalizer
 from midrun.intake.pipeline import Pipeline
 from midrun.intake.session_keys import KeyTemplate
 from midrun.intake.typing_indicator import TypingIndicator
 from midrun.media.documents import read_document
 from midrun.media.errors import MediaError
 from midrun.media.speech import SpeechOptions, open_transcriber
+from midrun.memory import reading_cache
 from midrun.memory.database import Database
 from midrun.memory.file_store import Files
+from midrun.memory.private import private_folder
 from midrun.memory.sqlite import SqliteDatabase
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.settings import OPENAI_URL, AgentSettings, McpSettings, ModelSettings, Settings
@@ -47,11 +56,22 @@ if TYPE_CHECKING:
     from midrun.agent.tools.mcp_server import McpServer
 
 KNOWLEDGE_CHARS = 5_000_000
+OWN_ENTRIES = (
+    "midrun.db",
+    "midrun.writing",
+    "midrun.migrating",
+    "files",
+    "file-cache",
+    "cache",
+    "http-token",
+    "serve.lock",
+)
 
 
 @asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
     """The live store."""
+    secure_data_dir(settings)
     if url := revealed(settings.database_url):
         require_postgres()
         from midrun.memory.postgres.store import open_postgres
@@ -75,7 +95,9 @@ def only_server(settings: Settings) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def open_reader(settings: Settings, files: Files, db: Database | None = None) -> AsyncIterator[Reader]:
+async def open_reader(
+    settings: Settings, files: Files, db: Database | None = None, breaker: Breaker | None = None
+) -> AsyncIterator[Reader]:
     """Without the live database, transcripts are kept in a cache of their own."""
     speech = settings.speech
     options = SpeechOptions(
@@ -90,12 +112,14 @@ async def open_reader(settings: Settings, files: Files, db: Database | None = No
 
         @cache
         def own_cache() -> Database:
+            secure_data_dir(settings)
             opened = SqliteDatabase(settings.data_dir / "cache" / DATABASE_FILE)
             stack.push_async_callback(opened.close)
             return opened
 
+        kept_in = Cache(lambda: db, reading_cache.put_if_linked) if db else Cache(own_cache)
         try:
-            reader = Reader(files, (lambda: db) if db else own_cache, open_transcriber(options), options)
+            reader = Reader(files, kept_in, open_transcriber(options), options, breaker or Breaker("speech"))
         except MediaError as error:
             raise UserError(f"speech: {error}") from None
         try:
@@ -123,15 +147,35 @@ async def open_pipeline(
     """A pipeline that is `serving` keeps its transcripts in the store, and reads images in the background."""
     async with AsyncExitStack() as stack:
         db, notices, backpressure = store.db, Notices(settings.notices), Backpressure()
-        reader = await stack.enter_async_context(open_reader(settings, store.files, db if serving else None))
-        seeing = {name: sees(settings, name) for name in settings.agents}
-        normalizer = Normalizer(store, reader, channels, notices, seeing, settings.normalize_timeout, serving)
-        builder = _AgentBuilder(settings, db, Prompts(store.files, normalizer.read_images), notices, stack)
+        health = Health(store, channels, notices)
+        opening = open_reader(settings, store.files, db if serving else None, health.breaker("speech"))
+        reader = await stack.enter_async_context(opening)
+        options = NormalizeOptions({name: sees(settings, name) for name in settings.agents}, settings.normalize_timeout)
+        image_texts = ImageTexts(db, reader, in_background=serving)
+        builder = _AgentBuilder(settings, db, Prompts(store.files, image_texts.read_for_prompt), notices, health, stack)
         agents = {name: builder.build(name) for name in settings.agents_in_order}
-        runner = Runner(db, agents, notices, backpressure, live_tools)
-        admission = Admission(db, {name: _routing(agent) for name, agent in settings.agents.items()}, notices)
+        shared = Shared(db, backpressure, Delays(db, notices), StepRules(live_tools, set(secrets_of(settings))))
         stack.push_async_callback((typing := TypingIndicator(db)).close)
-        yield Pipeline(store, channels, admission, backpressure, typing, reader, normalizer, runner, notices)
+        yield Pipeline(
+            store,
+            channels,
+            Admission(db, {name: _routing(agent) for name, agent in settings.agents.items()}, notices),
+            backpressure,
+            typing,
+            reader,
+            Normalizer(store, reader, channels, health, notices, options),
+            image_texts,
+            Runner(shared, agents, notices),
+            notices,
+            health,
+        )
+
+
+def secure_data_dir(settings: Settings) -> None:
+    """A folder that also holds other things keeps its mode. What midrun puts there is private by itself."""
+    folder = settings.data_dir
+    if not folder.exists() or all(path.name.startswith(OWN_ENTRIES) for path in folder.iterdir()):
+        private_folder(folder)
 
 
 def require_postgres() -> None:
@@ -162,7 +206,6 @@ def open_model(settings: ModelSettings, stack: AsyncExitStack) -> Model:
             settings.base_url or OPENAI_URL,
             revealed(settings.api_key),
             settings.timeout,
-            settings.retries,
             settings.max_concurrent,
             settings.options,
         )
@@ -205,12 +248,19 @@ def open_knowledge(agent: str, folder: Path) -> Knowledge:
 
 class _AgentBuilder:
     def __init__(
-        self, settings: Settings, db: Database, prompts: Prompts, notices: Notices, stack: AsyncExitStack
+        self,
+        settings: Settings,
+        db: Database,
+        prompts: Prompts,
+        notices: Notices,
+        health: Health,
+        stack: AsyncExitStack,
     ) -> None:
         self._settings = settings
         self._db = db
         self._prompts = prompts
         self._notices = notices
+        self._health = health
         self._stack = stack
         self._load_tools: Callable[[Path], list[Tool]] = cache(load_tools)
         self._responders: list[tuple[ModelSettings, ModelResponder]] = []
@@ -237,6 +287,7 @@ class _AgentBuilder:
             Summarizer(responder) if responder else None,
             settings.max_steps,
             settings.timeout,
+            model.retries,
         )
         self._as_tools[name] = delegate.as_tool(agent, settings.description or settings.instructions[:500])
         return agent
@@ -249,7 +300,11 @@ class _AgentBuilder:
         model = open_model(settings, self._stack)
         if settings.daily_tokens:
             model = CappedModel(model, self._db, settings.daily_tokens)
-        responder = ModelResponder(model, self._prompts, Limits(settings.context_tokens, settings.vision))
+        limits = Limits(settings.context_tokens, MAX_IMAGES if settings.vision else 0)
+        # Settings that differ can fail apart, even for one model.
+        twins = sum(known.name == settings.name for known, _ in self._responders)
+        breaker = self._health.breaker(f"model {model.name}" + f" ({twins + 1})" * bool(twins))
+        responder = ModelResponder(model, self._prompts, limits, breaker)
         self._responders.append((settings, responder))
         return responder
 

@@ -33,9 +33,8 @@ class Stage:
             "telegram": {"token": TOKEN, "api_url": self.telegram.url, "allow": ["*"]},
             "http": {"port": 0, "token": API_TOKEN},
         }
-        write_config(
-            self.folder, **settings | tables | ({"database_url": self.database_url} if self.database_url else {})
-        )
+        settings |= {name: settings.get(name, {}) | table for name, table in tables.items()}
+        write_config(self.folder, **settings | ({"database_url": self.database_url} if self.database_url else {}))
 
     @property
     def settings(self) -> Settings:

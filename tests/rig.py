@@ -65,7 +65,7 @@ class Rig:
         self.channel = RigChannel(self)
         Rig.current = self
 
-    async def start(self, model=None, top=None, live_tools=False, **agent):
+    async def start(self, model=None, top=None, live_tools=False, serving=False, **agent):
         named = {"name": "fake", "base_url": self.model.base_url, "retries": 0} if self.names_model else {}
         settings = {
             "model": named | (model or {}),
@@ -74,7 +74,7 @@ class Rig:
         for name, value in (top or {}).items():
             settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
         self.settings = parse_settings(tomlkit.dumps(settings), self._folder / "midrun.toml")
-        self._live_tools = live_tools
+        self._options = {"live_tools": live_tools, "serving": serving}
         await self._open()
         return self
 
@@ -145,11 +145,11 @@ class Rig:
     async def heard(self, key=KEY):
         return [value.words for value in await self.history(key) if isinstance(value, Message)]
 
-    async def turn(self, text, answer="Fine."):
-        await self.send(text)
+    async def turn(self, text, answer="Fine.", key=KEY):
+        await self.send(text, key)
         call = await self.model.next_call()
         call.answer(answer)
-        await self.idle()
+        await self.idle(key)
         return call
 
     async def use_tool(self, name, order, caller):
@@ -161,7 +161,7 @@ class Rig:
         self._stack = stack = AsyncExitStack()
         self.store = await stack.enter_async_context(wiring.open_store(self.settings))
         self.db = self.store.db
-        opening = wiring.open_pipeline(self.settings, self.store, [self.channel], live_tools=self._live_tools)
+        opening = wiring.open_pipeline(self.settings, self.store, [self.channel], **self._options)
         self.pipeline = await stack.enter_async_context(opening)
         working = asyncio.create_task(perform_jobs(self.settings, self.pipeline, QUEUES))
         stack.push_async_callback(asyncio.wait, [working])

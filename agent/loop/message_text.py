@@ -5,14 +5,14 @@ from midrun.memory.values import Content, Message, Step, ToolCall
 
 REPLACED_CHARS = 300
 
-WITHHELD = "[A message is left out here, because the model provider rejected it.]"
+STOPPED = "[The work was stopped here. Do nothing that was asked above and is not yet done, unless it is asked again.]"
 _NOUNS = {"text": "Message", "voice": "Voice note", "image": "Image", "document": "Document", "file": "File"}
 
 
 def describe(message: Message, *, images_shown: bool = False) -> str:
     item = message.item
-    if message.withheld:
-        return WITHHELD
+    if item.command == "stop":
+        return STOPPED
     lines = []
     if item.edits:
         before = f' that said "{cut(item.replaced_text, REPLACED_CHARS)}"' if item.replaced_text else ""

@@ -1,22 +1,32 @@
 """The built-in loop: read the inbox, ask the model, run its tools, and answer only when nothing is waiting."""
 
-import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
+from math import inf
 
 from midrun.agent.loop.budget import Budget
 from midrun.agent.loop.summary import Summarizer
-from midrun.agent.models.base import CapSpent, Context, ModelError, Rejected, Responder, Response
+from midrun.agent.models.base import CapSpent, Context, ModelError, Responder, Response
 from midrun.agent.run import Run, RunFailed
 from midrun.agent.tools.base import Toolbox
+from midrun.common.retry import retry
+from midrun.common.trouble import GIVE_UP_HOURS, Outage
 from midrun.memory.database import Database
-from midrun.memory.values import Answer, Entry, ModelCall, Note, Step
+from midrun.memory.values import Answer, Entry, Mode, ModelCall, Note, Step
 
 DRAFT_NOT_SENT = (
     "You drafted this reply, but it was NOT sent, because more messages arrived:\n{draft}\n"
     "Write one new reply that takes the messages below into account."
 )
+MORE_WAITING = (
+    "[More messages have arrived that you have not seen yet, and they may correct these. They come after this reply. "
+    "Say that you are still reading, and present nothing as final.]"
+)
+
+ReportOutage = Callable[[float, Outage], Awaitable[None]]
 
 log = logging.getLogger("midrun.runs")
 
@@ -30,54 +40,74 @@ class ModelLoop:
     summarizer: Summarizer | None = None
     max_steps: int = 12
     timeout: float = 180
+    test_retries: int = 5
+    """In test mode somebody is waiting for the result, so an outage is not waited out."""
 
     async def drive(self, run: Run) -> None:
         run.log.model = self.responder.name
         budget, draft = Budget(self.max_steps, self.timeout), None
-        while True:
-            with budget.paused():
+        with budget.clock.running():
+            while True:
                 if await run.read():
                     budget.renew()
-            response = await self._ask(run, draft, budget.take_step())
-            if response is None:
-                continue
-            if response.calls:
-                await run.call_tools(Step(response.calls, response.text, response.vendor), self.toolbox)
-                continue
-            summarize = self.summarizer is not None and self.summarizer.is_due(run.entries)
-            if await run.finish(Answer(response.text, response.vendor), flag=response.flag, summarize=summarize):
-                return
-            run.log.model_calls[-1].outcome = "discarded"
-            draft = Entry(run.entries[-1].id, run.id, Note(DRAFT_NOT_SENT.format(draft=response.text)))
+                budget.take_step()
+                response = await self._ask(run, await self._context(run, draft), budget)
+                if response is None:
+                    continue
+                if response.calls:
+                    await run.call_tools(Step(response.calls, response.text, response.vendor), self.toolbox)
+                    continue
+                summarize = self.summarizer is not None and self.summarizer.is_due(run.session.id, run.entries)
+                if await run.finish(Answer(response.text, response.vendor), flag=response.flag, summarize=summarize):
+                    return
+                run.log.model_calls[-1].outcome = "discarded"
+                draft = Entry(run.entries[-1].id, run.id, Note(DRAFT_NOT_SENT.format(draft=response.text)))
 
     async def summarize(self, db: Database, session_id: int) -> None:
         if self.summarizer:
             await self.summarizer.fold(db, session_id)
 
-    async def _ask(self, run: Run, draft: Entry | None, seconds: float) -> Response | None:
-        """None if the call was cancelled, by a message or by the clock."""
+    async def respond(self, context: Context, mode: Mode, report: ReportOutage) -> Response:
+        """One response, waiting out any outage on no clock. Raises ModelError."""
+        since = time.time()
+
+        async def on_failure(outage: Outage) -> None:
+            if mode == "test" and outage.needs_person:
+                raise outage
+            await report(since, outage)
+
+        try:
+            retries = self.test_retries if mode == "test" else inf
+            respond = partial(self.responder.respond, context)
+            return await retry(respond, Outage, retries=retries, seconds=GIVE_UP_HOURS * 3600, on_failure=on_failure)
+        except Outage as outage:
+            raise ModelError(str(outage)) from None
+
+    async def _context(self, run: Run, draft: Entry | None) -> Context:
         history = sorted([*run.entries, draft], key=lambda entry: entry.id) if draft else list(run.entries)
-        tools = [tool.spec for tool in await self.toolbox.offered()]
-        context = Context(self.instructions, history, tools, run.log.usage, run.session.summary, run.began_after)
+        if run.more_waiting:
+            history.append(Entry(max(history[-1].id, run.began_after + 1), run.id, Note(MORE_WAITING)))
+        tools, session = [tool.spec for tool in await self.toolbox.offered()], run.session
+        return Context(self.instructions, history, tools, run.log.usage, session.id, session.summary, run.began_after)
+
+    async def _ask(self, run: Run, context: Context, budget: Budget) -> Response | None:
+        """None if the call was cancelled, by a message or by the clock."""
         record = ModelCall(time.time(), 0, "cancelled")
         try:
-            async with asyncio.timeout(seconds):
-                response = await run.cancel_on_message(self.responder.respond(context))
+            async with budget.clock.enforced():
+                response = await run.cancel_on_message(self.respond(context, run.session.mode, run.report_outage))
             record.outcome = "used" if response else "cancelled"
             return response
         except TimeoutError:
-            record.outcome = "failed"
+            record.outcome, budget.ran_out_in_model_call = "failed", True
             return None
+        except CapSpent as error:
+            record.outcome = "failed"
+            raise RunFailed(str(error), "out_of_budget", notice="left_for_person") from None
         except ModelError as error:
             record.outcome = "failed"
-            raise _failure(run, error) from None
+            log.warning("model failed", extra={"run": run.id, "cause": error.cause})
+            raise RunFailed(str(error)) from None
         finally:
             record.ended_at = time.time()
             run.log.model_calls.append(record)
-
-
-def _failure(run: Run, error: ModelError) -> RunFailed:
-    if isinstance(error, CapSpent):
-        return RunFailed(str(error), "out_of_budget", notice="left_for_person")
-    log.warning("model failed", extra={"run": run.id, "cause": error.cause})
-    return RunFailed(str(error), rejected=isinstance(error, Rejected))

@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import assert_never
+from typing import Literal, assert_never
 
 from midrun.agent.loop import message_text
 from midrun.agent.models.base import AssistantTurn, Context, Image, Prompt, UserTurn
@@ -26,6 +26,7 @@ CHAT_RULES = (
 )
 # Some models refuse a user's turn straight after tool results, or an assistant's at the very start.
 AFTER_TOOLS = "I have not replied yet."
+LEFT_OUT = "[Earlier messages are left out here, because the model provider rejected them.]"
 BEFORE_ASSISTANT = "[The conversation begins.]"
 
 ReadImages = Callable[[Message, bool], Awaitable[Message]]
@@ -35,9 +36,11 @@ ReadImages = Callable[[Message, bool], Awaitable[Message]]
 @dataclass(frozen=True)
 class Limits:
     tokens: int = 32_000
-    vision: bool = True
+    images: int = MAX_IMAGES
     strict: bool = False
     """Cut even the run in progress to fit. Only a refusal by the server justifies that."""
+    leave_out: Literal["nothing", "unanswered", "earlier"] = "nothing"
+    """Which turns before this run's the provider will not take."""
 
 
 class Prompts:
@@ -47,24 +50,25 @@ class Prompts:
 
     async def build(self, context: Context, limits: Limits) -> Prompt:
         summary = context.summary and f"Summary of the conversation before the messages below:\n{context.summary}"
+        summary = "" if limits.leave_out == "earlier" else summary
         system = "\n\n".join(filter(None, [context.instructions, CHAT_RULES if context.in_chat else "", summary]))
         fixed = tokens_in(system) + sum(
             tokens_in(tool.description + json.dumps(tool.parameters)) for tool in context.tools
         )
         room = limits.tokens - fixed
         at_least = 0 if limits.strict else 1  # However small the budget, a photo is worth a try.
-        allowance = _ImageAllowance(min(MAX_IMAGES, max(room // IMAGE_TOKENS, at_least)) if limits.vision else 0)
+        allowance = _ImageAllowance(min(limits.images, max(room // IMAGE_TOKENS, at_least)))
 
         current = [entry for entry in context.history if entry.id > context.run_after]
         turns = await self._convert(current, allowance, urgent=True)
-        if limits.strict:
+        if limits.strict and context.may_cut:
             turns = _squeeze(turns, room)
         room -= sum(map(size_of, turns))
-        earlier = whole_turns(context.history[: len(context.history) - len(current)])
+        earlier = _acceptable(whole_turns(context.history[: len(context.history) - len(current)]), limits)
         for age, entries in enumerate(reversed(earlier)):
             recent = age < EARLIER_TURNS_WITH_IMAGES
             allowance.count = min(allowance.count, max(room, 0) // IMAGE_TOKENS) if recent else 0
-            converted = await self._convert(entries, allowance, urgent=not limits.vision)
+            converted = await self._convert(entries, allowance, urgent=not limits.images)
             if age == 0:  # A follow-up is about the turn before it, so that one is cut down and not dropped.
                 converted = _squeeze(converted, room)
             if (size := sum(map(size_of, converted))) > room:
@@ -111,12 +115,27 @@ class _ImageAllowance:
 
 
 def has_images(entry: Entry) -> bool:
-    return isinstance(entry.value, Message) and bool(entry.value.content.images) and not entry.value.withheld
+    return isinstance(entry.value, Message) and bool(entry.value.content.images)
 
 
 def whole_turns(history: list[Entry]) -> list[list[Entry]]:
     """A run's entries stay together. A message that no run read is a turn by itself."""
     return [list(turn) for _, turn in groupby(history, key=lambda entry: entry.run_id or -entry.id)]
+
+
+def is_answered(turn: list[Entry]) -> bool:
+    """The provider has taken all of it before."""
+    return isinstance(turn[-1].value, Answer)
+
+
+def _acceptable(turns: list[list[Entry]], limits: Limits) -> list[list[Entry]]:
+    left_out = [Entry(0, None, Note(LEFT_OUT))]
+    if limits.leave_out == "earlier":
+        return [left_out]
+    if limits.leave_out == "unanswered":
+        groups = groupby(turns, is_answered)
+        return [turn for answered, group in groups for turn in (group if answered else [left_out])]
+    return turns
 
 
 def as_turn(value: Message | Step | Answer | Note, images: list[Image] | None = None) -> UserTurn | AssistantTurn:

@@ -3,9 +3,10 @@
 import logging
 
 from midrun.agent.loop.model_responder import ModelResponder
-from midrun.agent.loop.prompts import as_turn, size_of, whole_turns
-from midrun.agent.models.base import Context, ModelError, UserTurn
+from midrun.agent.loop.prompts import as_turn, is_answered, size_of, whole_turns
+from midrun.agent.models.base import Context, ModelError, Overflow, Rejected, UserTurn
 from midrun.agent.text import cut
+from midrun.common.trouble import Outage
 from midrun.memory import history, sessions
 from midrun.memory.database import Database, Tx
 from midrun.memory.sessions import Session
@@ -29,44 +30,59 @@ class Summarizer:
     def __init__(self, responder: ModelResponder) -> None:
         self._responder = responder
 
-    def is_due(self, entries: list[Entry]) -> bool:
-        return len(entries) > DUE_AT_ENTRIES or _size(entries) > self._budget * DUE_AT_SHARE
+    def is_due(self, session_id: int, entries: list[Entry]) -> bool:
+        return len(entries) > DUE_AT_ENTRIES or _size(entries) > self._budget(session_id) * DUE_AT_SHARE
 
     async def fold(self, db: Database, session_id: int) -> None:
         """Fold the oldest turns into the summary, until only recent ones are left."""
         while session := await db.read(sessions.table.get, session_id):
-            oldest = self._oldest(await db.read(history.entries, session_id, session.context_after))
-            if not oldest:
+            entries = await db.read(history.entries, session_id, session.context_after)
+            if not (turns := _oldest(entries, self._budget(session_id))):
                 return
             try:
-                summary = await self._summarize(session.summary, oldest)
-            except ModelError as error:
-                log.warning("summary failed", extra={"session": session_id, "cause": error.cause})
+                summary, through = await self._fold_turns(session, turns)
+            except (ModelError, Outage) as error:
+                cause = error.cause if isinstance(error, ModelError) else str(error)
+                log.warning("summary failed", extra={"session": session_id, "cause": cause})
                 return  # Prompts are trimmed meanwhile, and the next answer asks again.
-            await db.write(_store, session, summary, oldest[-1].id)
+            await db.write(_store, session, summary, through)
 
-    @property
-    def _budget(self) -> int:
-        return self._responder.limits.tokens
+    def _budget(self, session_id: int) -> int:
+        return self._responder.limits.of_session(session_id).tokens
 
-    def _oldest(self, entries: list[Entry]) -> list[Entry]:
-        size, count = _size(entries), len(entries)
-        folded: list[Entry] = []
-        room = self._budget * FOLD_SHARE
-        for turn in whole_turns(entries)[:-2]:  # The last may be in progress, and the one before is what it refers to.
-            is_short = size <= self._budget * KEEP_SHARE and count <= KEEP_ENTRIES
-            if is_short or (folded and _size(turn) > room):
-                break
-            folded += turn
-            size, count, room = size - _size(turn), count - len(turn), room - _size(turn)
-        return folded
+    async def _fold_turns(self, session: Session, turns: list[list[Entry]]) -> tuple[str, int]:
+        """Returns the new summary, and the last entry in it. Where not all turns are taken at once, fewer are."""
+        try:
+            return await self._summarize(session, turns), turns[-1][-1].id
+        except Rejected as error:
+            if len(turns) > 1:
+                return await self._fold_turns(session, turns[: len(turns) // 2])
+            if isinstance(error, Overflow) or is_answered(turns[0]):
+                raise
+            return session.summary, turns[0][-1].id  # The provider has never taken this turn, and would not here.
 
-    async def _summarize(self, summary: str, entries: list[Entry]) -> str:
-        tokens = min(int(self._budget * SUMMARY_SHARE), 1500)
-        request = f"Summary so far:\n{summary or '(none)'}\n\nNew part:\n" + "\n".join(map(_line, entries))
-        instructions = INSTRUCTIONS.format(words=tokens // 3)
-        context = Context(instructions, [Entry(1, None, Note(request))], [], Usage(), in_chat=False)
-        return cut((await self._responder.respond(context)).text, tokens * 4)
+    async def _summarize(self, session: Session, turns: list[list[Entry]]) -> str:
+        # The length asked for never shrinks, and the summary so far stands where nothing is cut to fit.
+        words = min(int(self._responder.limits.configured.tokens * SUMMARY_SHARE), 1500) // 3
+        instructions = f"{INSTRUCTIONS.format(words=words)}\n\nSummary so far:\n{session.summary or '(none)'}"
+        new_part = Note("New part:\n" + "\n".join(_line(entry) for turn in turns for entry in turn))
+        context = Context(
+            instructions, [Entry(1, None, new_part)], [], Usage(), session.id, in_chat=False, may_cut=len(turns) == 1
+        )
+        return (await self._responder.respond(context)).text
+
+
+def _oldest(entries: list[Entry], budget: int) -> list[list[Entry]]:
+    size, count = _size(entries), len(entries)
+    folded: list[list[Entry]] = []
+    room = budget * FOLD_SHARE
+    for turn in whole_turns(entries)[:-2]:  # The last may be in progress, and the one before is what it refers to.
+        is_short = size <= budget * KEEP_SHARE and count <= KEEP_ENTRIES
+        if is_short or (folded and _size(turn) > room):
+            break
+        folded.append(turn)
+        size, count, room = size - _size(turn), count - len(turn), room - _size(turn)
+    return folded
 
 
 def _size(entries: list[Entry]) -> int:

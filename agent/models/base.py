@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from midrun.agent.models.tool_schemas import completed
 from midrun.memory.values import Entry, ToolCall, Usage
 
 
@@ -14,19 +15,24 @@ class ModelError(Exception):
 
 
 class Rejected(ModelError):
-    """The provider will not take this content."""
+    """The provider will not take this request. Only a neutral one shows whether its content is the reason."""
 
 
 class Overflow(Rejected):
     """The request is too large for the model."""
 
+    def __init__(self, cause: str, detail: str = "", share: float = 0.6) -> None:
+        """`share` of it may fit."""
+        super().__init__(cause, detail)
+        self.share = share
 
-class ImagesRejected(Rejected):
-    """The request might pass without its images."""
 
-
-class Blind(ImagesRejected):
+class Blind(Rejected):
     """The model takes no images at all."""
+
+
+class GarbledCall(ModelError):
+    """The model tried to call a tool, and its server could not parse the call."""
 
 
 class CapSpent(ModelError):
@@ -39,6 +45,9 @@ class ToolSpec:
     description: str
     parameters: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", completed({"type": "object", **self.parameters}))
+
 
 @dataclass(frozen=True)
 class Context:
@@ -49,10 +58,13 @@ class Context:
     tools: list[ToolSpec]
     usage: Usage
     """Where the responder adds what it spends, on failed calls too."""
+    session_id: int
     summary: str = ""
     run_after: int = 0
     """Entries with a higher id belong to the run in progress."""
     in_chat: bool = True
+    may_cut: bool = True
+    """False where a request that is too large should fail, and not be cut to fit."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +84,7 @@ class Responder(Protocol):
     def name(self) -> str: ...
 
     async def respond(self, context: Context) -> Response:
-        """Returns text or calls, never neither. Raises ModelError."""
+        """Returns text or calls, never neither. Raises Outage, or ModelError if this conversation cannot go on."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +116,8 @@ class Prompt:
     """An estimate."""
 
     @property
-    def has_images(self) -> bool:
-        return any(isinstance(part, Image) for turn in self.turns if isinstance(turn, UserTurn) for part in turn.parts)
+    def images(self) -> int:
+        return sum(isinstance(part, Image) for turn in self.turns if isinstance(turn, UserTurn) for part in turn.parts)
 
 
 class Model(Protocol):
@@ -113,4 +125,4 @@ class Model(Protocol):
     def name(self) -> str: ...
 
     async def complete(self, prompt: Prompt) -> Response:
-        """Raises ModelError."""
+        """Raises Outage or ModelError."""

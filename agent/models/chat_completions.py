@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from midrun.agent.models.base import AssistantTurn, Image, ModelError, Prompt, Rejected, Response, UserTurn
+from midrun.agent.models.base import AssistantTurn, Image, Prompt, Rejected, Response, UserTurn
 from midrun.agent.models.endpoint import Endpoint, ParameterRefused, tool_call, wire_arguments
 from midrun.agent.text import tool_name
+from midrun.common.trouble import Outage
 from midrun.memory.values import ToolCall, Usage
 
 # Anything else in a response's message is the vendor's own, and goes back unchanged.
@@ -32,8 +33,9 @@ class ChatModel:
             if "reasoning_effort" not in str(error) or not prompt.tools:
                 raise
             if "reasoning_effort" in body:
-                raise ModelError(
-                    'this model takes tools only through the Responses API: set model.api = "responses"'
+                raise Outage(
+                    'this model takes tools only through the Responses API: set model.api = "responses"',
+                    needs_person=True,
                 ) from None
             # OpenAI's newer models take tools here only with their reasoning off.
             self._with_tools = {"reasoning_effort": "none"}
@@ -65,8 +67,10 @@ class ChatModel:
 
     def _parse(self, body: dict[str, Any]) -> Response:
         spent = body.get("usage") or {}
-        usage = Usage(spent.get("prompt_tokens") or 0, spent.get("completion_tokens") or 0)
-        choice = (body.get("choices") or [{}])[0]
+        # Some gateways count what came from a cache apart.
+        sent = max(spent.get("prompt_tokens") or 0, spent.get("cache_read_input_tokens") or 0)
+        usage = Usage(sent, spent.get("completion_tokens") or 0)
+        choice = body["choices"][0]
         message = choice.get("message") or {}
         if choice.get("finish_reason") == "content_filter" and not message.get("refusal"):
             raise Rejected("the provider's content filter stopped the answer")

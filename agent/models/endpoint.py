@@ -1,22 +1,27 @@
-"""An OpenAI-compatible server: timeouts, bounded retries, a cap on concurrent calls, and errors by kind."""
+"""An OpenAI-compatible server: timeouts, a cap on concurrent calls, and errors by kind."""
 
 import asyncio
 import json
 import re
+import time
 import uuid
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
-from midrun.agent.models.base import Blind, ImagesRejected, ModelError, Overflow, Rejected
+from midrun.agent.models.base import Blind, GarbledCall, ModelError, Overflow, Rejected
 from midrun.agent.text import cut
 from midrun.common.openai_client import open_client
-from midrun.common.retry import retry, retry_after
+from midrun.common.redaction import redacted
+from midrun.common.trouble import Outage, outage_for_status
+from midrun.common.work_clock import queued, refund
 from midrun.memory.values import ToolCall
+
+LONGEST_WAIT = 60
+"""Seconds. A longer `Retry-After` is not worth the risk of missing an early recovery."""
 
 _OVERFLOW = re.compile(r"context[_ ](length|size|window)|too many tokens|(prompt|input) is too long", re.I)
 _BLIND = re.compile(
@@ -26,14 +31,8 @@ _BLIND = re.compile(
 )
 
 
-class Unavailable(ModelError):
-    """Worth another try."""
-
-    retry_after: float | None = None
-
-
-class ParameterRefused(ModelError):
-    """The settings are at fault, and not the conversation."""
+class ParameterRefused(Rejected):
+    """It names a parameter of the request."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,6 @@ class EndpointOptions:
     base_url: str
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 120
-    retries: int = 5
     max_concurrent: int = 256
     extra: dict[str, Any] = field(default_factory=dict)
 
@@ -57,53 +55,74 @@ class Endpoint:
         await self._client.close()
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        """Raises Outage or ModelError."""
         content = json.dumps({"model": self.options.name, **body, **self.options.extra}).encode()
-        return await retry(partial(self._post_once, path, content), Unavailable, retries=self.options.retries)
-
-    async def _post_once(self, path: str, content: bytes) -> dict[str, Any]:
         host = urlsplit(self.options.base_url).netloc.rpartition("@")[2]
+        async with queued(self._slots):
+            began_at = time.monotonic()
+            try:
+                return self._body_of(await self._send(path, content, host))
+            except Outage:
+                refund(time.monotonic() - began_at)
+                raise
+
+    async def _send(self, path: str, content: bytes, host: str) -> httpx2.Response:
         try:
-            async with self._slots:
-                response = await self._client.post(path, content=content, cast_to=httpx2.Response)
+            return await self._client.post(path, content=content, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
-            response = error.response
+            return error.response
         except openai.APITimeoutError:
-            raise Unavailable(f"the model at {host} did not answer within {self.options.timeout:g} s") from None
+            raise Outage(f"the model at {host} did not answer within {self.options.timeout:g} s") from None
         except openai.APIConnectionError:
-            raise Unavailable(f"cannot reach the model at {host}") from None
+            raise Outage(f"cannot reach the model at {host}") from None
+
+    def _body_of(self, response: httpx2.Response) -> dict[str, Any]:
         try:
             body = response.json()
         except ValueError:
-            body = {"error": response.text or "an empty body"}
+            body = None
         body = body[0] if isinstance(body, list) and body else body
-        if response.is_success and isinstance(body, dict) and not body.get("error"):
-            return body
-        failure = self._failure(response.status_code, body.get("error", body) if isinstance(body, dict) else body)
-        if isinstance(failure, Unavailable):
-            failure.retry_after = retry_after(response.headers.get("retry-after"))
-        raise failure
+        status, wait = response.status_code, response.headers.get("retry-after")
+        if not isinstance(body, dict):  # A proxy's page, more likely than the server's own answer.
+            if status in (400, 403, 413, 422):
+                raise self._failure(status, response.text, wait)
+            raise outage_for_status(status, f"the model's server answered HTTP {status}, and not in JSON", wait)
+        if not response.is_success:
+            raise self._failure(status, body.get("error", body), wait)
+        if error := _error_in_success(body):  # Gateways put the real status into it.
+            code = error.get("code") if isinstance(error, dict) else None
+            raise self._failure(code if isinstance(code, int) and code >= 400 else 502, error, wait)
+        return body
 
-    def _failure(self, status: int, error: Any) -> ModelError:
+    def _failure(self, status: int, error: Any, wait: str | None) -> Outage | ModelError:
         fields = error if isinstance(error, dict) else {"message": error}
-        if status < 300:  # Some gateways put the real status into the body of a 200.
-            status = fields["code"] if isinstance(fields.get("code"), int) else 502
-        if status in (401, 403):  # Its text can quote the key.
-            return ModelError(f"the model's server refused the API key (HTTP {status}); check model.api_key")
+        if status == 401:  # Its text can quote the key.
+            return Outage("the model's server refused the API key (HTTP 401); check model.api_key", needs_person=True)
         cause = f"the model's server answered HTTP {status}"
-        detail = str(fields.get("message") or error)
-        detail = cut(detail.replace(self.options.api_key, "[key]") if self.options.api_key else detail, 500)
+        detail = cut(redacted(str(fields.get("message") or error), filter(None, [self.options.api_key])), 500)
         everything = f"{fields.get('type')} {fields.get('code')} {detail}"
+        if "tool_use_failed" in everything:
+            return GarbledCall(cause)
         if _BLIND.search(everything):
             return Blind(cause, detail)
         if status == 413 or (status != 429 and _OVERFLOW.search(everything)):
             return Overflow(cause, detail)
         if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in everything:
-            return Unavailable(cause, detail)
-        if status not in (400, 422):
-            return ModelError(cause, detail)
+            outage = outage_for_status(status, cause + ": its rate limit is reached" * (status == 429), wait)
+            outage.retry_after = outage.retry_after and min(outage.retry_after, LONGEST_WAIT)
+            return outage
         if (param := fields.get("param")) and not str(param).startswith(("messages", "input", "prompt")):
             return ParameterRefused(cause, f"{param}: {detail}")
-        return ImagesRejected(cause, detail) if "image" in everything.lower() else Rejected(cause, detail)
+        return Rejected(cause, detail)
+
+
+def _error_in_success(body: dict[str, Any]) -> Any:
+    if body.get("error") or "output" in body:
+        return body.get("error") or (body.get("status") == "failed" and "the response failed")
+    choices = body.get("choices")
+    if not (choices and isinstance(choices, list) and isinstance(choices[0], dict)):
+        return "the response has no choices"
+    return choices[0].get("error") or (choices[0].get("finish_reason") == "error" and "the response broke off")
 
 
 def tool_call(call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], vendor: dict[str, Any]) -> ToolCall:

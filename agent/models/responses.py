@@ -32,7 +32,7 @@ class ResponsesModel:
             return [{"role": "user", "content": [_part(part) for part in turn.parts]}]
         items = list(turn.vendor.get(f"responses:{self.name}", []))
         if turn.text:
-            items.append({"role": "assistant", "content": turn.text})
+            items.append({"role": "assistant", "content": turn.text, **turn.vendor.get(f"message:{self.name}", {})})
         items += [
             {
                 "type": "function_call",
@@ -50,13 +50,11 @@ class ResponsesModel:
         reason = (body.get("incomplete_details") or {}).get("reason")
         if reason == "content_filter":
             raise Rejected("the provider's content filter stopped the answer")
-        texts, reasoning = [], []
+        messages, reasoning = [], []
         calls: list[ToolCall] = []
         for item in body.get("output") or []:
             if item.get("type") == "message":
-                texts.append(
-                    "".join(part.get("text") or part.get("refusal") or "" for part in item.get("content") or [])
-                )
+                messages.append(item)
             elif item.get("type") == "function_call":
                 calls.append(tool_call(item.get("call_id"), item.get("name"), item.get("arguments"), calls, {}))
             elif item.get("type") == "reasoning" and item.get("encrypted_content"):
@@ -64,7 +62,15 @@ class ResponsesModel:
         spent = body.get("usage") or {}
         usage = Usage(spent.get("input_tokens") or 0, spent.get("output_tokens") or 0)
         # Reasoning matters only until the calls that it led to are answered.
-        vendor = {f"responses:{self.name}": reasoning} if reasoning and calls else {}
+        vendor: dict[str, Any] = {f"responses:{self.name}": reasoning} if reasoning and calls else {}
+        # Commentary tells of work in progress, and is no part of an answer.
+        messages = [each for each in messages if each.get("phase") == "final_answer"] or messages
+        if messages and (phase := messages[-1].get("phase")):
+            vendor[f"message:{self.name}"] = {"phase": phase}
+        texts = [
+            "".join(part.get("text") or part.get("refusal") or "" for part in each.get("content") or [])
+            for each in messages
+        ]
         return Response("\n\n".join(texts), calls, vendor, usage, cut_off=reason == "max_output_tokens")
 
 

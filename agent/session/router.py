@@ -69,13 +69,15 @@ def mark_ready(tx: Tx, pending: Message, content: Content) -> None:
         # An edit may have swapped the file meanwhile; then another job is on its way.
         if message and message.state == "pending" and edits.same_file(message.item, pending.item):
             inbox.revise(tx, message, message.item, content)
+            if content.error and session.mode == "live" and not message.passive:
+                sessions.flag(tx, session, f"A file could not be read: {content.error}")
             route(tx, session)
 
 
 def send_notice(tx: Tx, key: SessionKey, address: str, text: str, *, unless_last: Collection[str] = ()) -> None:
     """Send a notice that is no part of the conversation. It is dropped if the last reply was one of `unless_last`."""
     with sessions.locked(tx, sessions.ensure(tx, key)) as session:
-        last = outbox.newest(tx, session.id)
+        last = outbox.last_of_session(tx, session.id)
         if last is None or last.body.text not in unless_last:
             outbox.add(tx, session, address, outbox.Body(text, "notice"))
 
@@ -140,13 +142,13 @@ def place(tx: Tx, session: Session, item: Item) -> int:
 
 
 def _obey(tx: Tx, session: Session, item: Item) -> int:
-    if item.command != "start":
-        runs.request_stop(tx, session, "stopped")
+    if item.command == "start":
+        return inbox.add_applied(tx, session.id, item, item.id)
+    runs.request_stop(tx, session, "stopped")
     if item.command == "new":
-        # What came before belongs to the old context, so the command waits its turn behind it.
         inbox.make_unread_passive(tx, session.id)
-        return inbox.add(tx, session.id, item, item.id, passive=True, content=Content())
-    message_id = inbox.add_applied(tx, session.id, item, item.id)
+    # It enters history behind what came before, so that the model sees what was stopped or left behind.
+    message_id = inbox.add(tx, session.id, item, item.id, passive=True, content=Content())
     if item.command == "stop":
         sessions.park_through(session, message_id)
     return message_id

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from midrun.agent.session import router
-from midrun.memory import history, inbox, outbox, rejections, runs, sessions
+from midrun.agent.session.delays import ANSWER_DELAYED
+from midrun.memory import history, inbox, outbox, runs, sessions
 from midrun.memory.database import Job, Tx
+from midrun.memory.inbox import Waiting
 from midrun.memory.runs import Run, Status
 from midrun.memory.sessions import Session
 from midrun.memory.values import Answer, Entry, RunLog, Step
@@ -50,6 +52,8 @@ class InboxState:
     stopped: bool
     ready: bool = False
     pending: bool = False
+    overflow: bool = False
+    """More messages wait than this run has room for."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,6 @@ class Ending:
     notice: str | None = None
     error: str | None = None
     flag: str | None = None
-    rejected: bool = False
-    """The provider refused the request for its content."""
     summarize: bool = False
 
 
@@ -77,8 +79,8 @@ def claim_run(tx: Tx, session_id: int, run_id: int) -> Claim | None:
         return Claim(token, session, run, known)
 
 
-def release_run(tx: Tx, token: FencingToken) -> None:
-    """A clean shutdown is not the run's fault."""
+def forgive_run(tx: Tx, token: FencingToken) -> None:
+    """Neither a clean shutdown nor a crash during an outage is the run's fault."""
     with _fenced(tx, token) as (_, run):
         runs.forgive_attempts(tx, run)
 
@@ -88,8 +90,9 @@ def peek_inbox(tx: Tx, token: FencingToken) -> InboxState:
     if session is None:
         raise Replaced
     run = _checked(tx, session, token)
-    states = {each.state for each in router.messages_for_run(tx, session, run)}
-    return InboxState(bool(run.stopping), ready="ready" in states, pending="pending" in states)
+    waiting = router.messages_for_run(tx, session, run)
+    states = {each.state for each in waiting}
+    return InboxState(bool(run.stopping), "ready" in states, "pending" in states, _overflows(tx, session, waiting))
 
 
 def read_inbox(tx: Tx, token: FencingToken) -> tuple[list[Entry], InboxState]:
@@ -108,7 +111,7 @@ def read_inbox(tx: Tx, token: FencingToken) -> tuple[list[Entry], InboxState]:
             runs.record_read(tx, run, received, album)
         if pending := received < len(waiting):  # A crash while it waits may be the pending item's doing.
             runs.forgive_attempts(tx, run)
-        return taken, InboxState(bool(run.stopping), pending=pending)
+        return taken, InboxState(bool(run.stopping), pending=pending, overflow=_overflows(tx, session, waiting))
 
 
 def save_step(
@@ -139,13 +142,15 @@ def flag_session(tx: Tx, token: FencingToken, reason: str) -> None:
         sessions.flag(tx, session, reason)
 
 
-def finish_run(tx: Tx, token: FencingToken, ending: Ending, log: RunLog, answers: str | None) -> bool:
-    """End the run and free the session, unless its answer has gone stale."""
+def finish_run(
+    tx: Tx, token: FencingToken, ending: Ending, log: RunLog, answers: str | None, knows_overflow: bool = False
+) -> Status | None:
+    """End the run and free the session. Returns how it ended, or None if its answer has gone stale."""
     with _fenced(tx, token) as (session, run):
         if run.stopping:
             ending = Ending(run.stopping)
-        if ending.answer and _is_stale(tx, session, run):
-            return False
+        if ending.answer and _is_stale(tx, session, run, knows_overflow):
+            return None
         if ending.answer:
             history.add(tx, session.id, run.id, ending.answer)
             outbox.add(tx, session, session.address, outbox.Body(ending.answer.text, answers=answers), run.id)
@@ -157,19 +162,22 @@ def finish_run(tx: Tx, token: FencingToken, ending: Ending, log: RunLog, answers
             sessions.flag(tx, session, ending.flag)
         if ending.summarize:
             tx.defer(Job("summarize", session.id, session.id))
-        if ending.rejected:
-            rejections.count(tx, session, run)
-        elif ending.answer:
-            rejections.reset(session)
+        if ending.answer or ending.status == "stopped":
+            sessions.withdraw_flag(session, ANSWER_DELAYED)
         runs.end(tx, session, run, ending.status, log, ending.error)
         router.route(tx, session)
         if ending.status == "taken_over":  # It may have been handed back while this run was still ending.
             router.resume_unanswered(tx, session)
-        return True
+        return ending.status
 
 
-def _is_stale(tx: Tx, session: Session, run: Run) -> bool:
-    return bool(router.messages_for_run(tx, session, run))
+def _is_stale(tx: Tx, session: Session, run: Run, knows_overflow: bool) -> bool:
+    return bool(router.messages_for_run(tx, session, run)) or (not knows_overflow and _overflows(tx, session, []))
+
+
+def _overflows(tx: Tx, session: Session, for_this_run: list[Waiting]) -> bool:
+    last_id = for_this_run[-1].id if for_this_run else 0
+    return session.max_messages is not None and bool(inbox.waiting(tx, session.id, 1, last_id))
 
 
 @contextmanager

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from midrun.agent.models.base import ToolSpec
+from midrun.common.trouble import Outage
 from midrun.memory.sessions import Session
 from midrun.memory.values import Sender, ToolCall, Usage
 
@@ -13,11 +15,11 @@ VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class ToolFailed(Exception):
-    """The message is the whole result for the model."""
+    """The tool did nothing. The message is the whole result for the model."""
 
 
-class OutcomeUnknown(ToolFailed):
-    """The call went out, and nothing came back."""
+class OutcomeUnknown(Exception):
+    """The call went out, and failed. Like any other error, that leaves open whether it took effect."""
 
 
 class Scope(Protocol):
@@ -27,12 +29,15 @@ class Scope(Protocol):
     def session(self) -> Session: ...
 
     @property
-    def sender(self) -> Sender: ...
+    def sender(self) -> Sender:
+        """Who is asking. Nobody, where several are."""
 
     @property
     def usage(self) -> Usage: ...
 
     async def flag(self, reason: str) -> None: ...
+
+    async def report_outage(self, since: float, outage: Outage) -> None: ...
 
     async def run_calls(self, calls: list[ToolCall], toolbox: "Toolbox") -> None:
         """Carry out another agent's calls under this run's rules."""
@@ -45,8 +50,10 @@ class Tool:
     read_only: bool = False
     timeout: float | None = 60
     test_result: str | None = None
-    check: Callable[[dict[str, Any]], object] = lambda _: None
-    """Raises ToolFailed for arguments that the tool would refuse, before anything is recorded."""
+    check: Callable[[dict[str, Any]], object] = lambda arguments: arguments
+    """Returns the arguments as the tool will take them. Raises ToolFailed for those that it would refuse."""
+    prepare: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Waits for whatever a call needs, such as a connection, so that `run` starts at once. Raises ToolFailed."""
 
 
 class ToolSource(Protocol):

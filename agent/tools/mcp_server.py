@@ -1,27 +1,32 @@
 """An MCP server as a source of tools. The connection is kept open, and made anew when it dies."""
 
 import asyncio
-import json
 import logging
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import mcp
+from jsonschema.validators import validator_for
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, ToolListChangedNotification
+from referencing import Registry
 
 from midrun.agent.models.base import ToolSpec
 from midrun.agent.text import tool_name
 from midrun.agent.tools.base import OutcomeUnknown, Scope, Tool, ToolFailed
+from midrun.agent.tools.mcp_results import result_text
+from midrun.common.proxies import proxy_exceptions
 
 CONNECT_SECONDS = 20
 RETRY_SECONDS = 10
+RELIST_SECONDS, LIST_SECONDS = 10, 2
 
 log = logging.getLogger("midrun.mcp")
 
@@ -51,7 +56,7 @@ class McpServer:
         self._holder: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._hang_up = asyncio.Event()
-        self._tried_at = 0.0
+        self._tried_at = self._listed_at = 0.0
 
     async def tools(self) -> list[Tool]:
         """The tools last seen, even while the server is down: a call then says so, and the prompt stays stable.
@@ -62,6 +67,10 @@ class McpServer:
             await self._connected()
         elif self.problem and time.monotonic() - self._tried_at > RETRY_SECONDS:
             self._connect()
+        elif self._client and time.monotonic() - self._listed_at > RELIST_SECONDS:
+            with suppress(TimeoutError):  # Not every server announces a change.
+                async with asyncio.timeout(LIST_SECONDS):
+                    await self._list_again(self._client)
         return self._tools
 
     async def close(self) -> None:
@@ -89,7 +98,9 @@ class McpServer:
         """The SDK's connections must be opened and closed by one task."""
         try:
             async with asyncio.timeout(CONNECT_SECONDS) as deadline, AsyncExitStack() as stack:
-                client = await stack.enter_async_context(mcp.Client(await self._target(stack)))
+                client = await stack.enter_async_context(
+                    mcp.Client(await self._target(stack), message_handler=self._on_message)
+                )
                 await self._list(client)
                 deadline.reschedule(None)
                 self._client, self.problem = client, None
@@ -108,15 +119,17 @@ class McpServer:
             return mcp.StdioServerParameters(
                 command=options.command, args=list(options.args), env=dict(options.env), cwd=options.folder
             )
-        http = httpx2.AsyncClient(headers=options.headers, timeout=httpx2.Timeout(CONNECT_SECONDS, read=None))
+        timeout = httpx2.Timeout(CONNECT_SECONDS, read=None)
+        http = httpx2.AsyncClient(headers=options.headers, timeout=timeout, mounts=proxy_exceptions(options.url or ""))
         await stack.enter_async_context(http)
         return streamable_http_client(options.url or "", http_client=http, keep_open_on_network_error=True)
 
     async def _list(self, client: mcp.Client) -> None:
-        page = await client.list_tools()
+        self._listed_at = time.monotonic()
+        page = await client.list_tools(cache_mode="bypass")
         listed = list(page.tools)
         while page.next_cursor:
-            page = await client.list_tools(cursor=page.next_cursor)
+            page = await client.list_tools(cursor=page.next_cursor, cache_mode="bypass")
             listed += page.tools
         self.names = [each.name for each in listed]
         offer = self.options.offer
@@ -126,34 +139,63 @@ class McpServer:
         hinted = bool(listed.annotations and listed.annotations.read_only_hint)
         spec = ToolSpec(tool_name(listed.name), listed.description or "", listed.input_schema)
         read_only = self.options.read_only.get(listed.name, hinted)
-        return Tool(spec, partial(self._call, listed.name), read_only, self.options.timeout)
+        tool = Tool(spec, partial(self._call, listed.name), read_only, self.options.timeout, prepare=self._alive)
+        return tool if read_only else replace(tool, check=partial(_checked, listed.input_schema))
 
     async def _call(self, name: str, arguments: dict[str, Any], _: Scope) -> str:
-        client = await self._alive()
+        if self._client is None:
+            raise self._unavailable()
         try:
-            result = await client.call_tool(name, arguments)
+            result = await self._client.call_tool(name, arguments)
         except (ConnectionClosedError, SessionNotFoundError):
             self._hang_up.set()
             raise OutcomeUnknown(f"The tool server {self.options.name} went away during the call.") from None
         except MCPError as error:
-            raise ToolFailed(f"The tool failed: {error.error.message}") from None
-        texts = [getattr(part, "text", None) or f"[{part.type} content is left out]" for part in result.content]
-        text = "\n".join(texts) or json.dumps(result.structured_content, ensure_ascii=False)
-        if result.is_error:
-            raise ToolFailed(f"The tool failed: {text}")
-        return text
+            was_refused = error.error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
+            raise (ToolFailed if was_refused else OutcomeUnknown)(f"The tool failed: {error.error.message}") from None
+        finally:
+            self._listed_at = 0  # A call can change the list.
+        if result.is_error:  # Servers report any exception so, a timeout in mid-payment included.
+            raise OutcomeUnknown(f"The tool failed: {result_text(result)}")
+        return result_text(result)
 
-    async def _alive(self) -> mcp.Client:
+    @asynccontextmanager
+    async def _alive(self) -> AsyncIterator[None]:
         """Try the connection first: a call lost to a server that was already dead would count as possibly made."""
         for _ in range(2):
-            if (client := await self._connected()) is None:
-                break
-            try:
-                await client.list_tools(cache_mode="bypass")
-                return client
-            except MCPError:
-                self._hang_up.set()
-        raise ToolFailed(f"The tool server {self.options.name} is unavailable: {self.problem or 'it does not answer'}.")
+            if (client := await self._connected()) and await self._list_again(client):
+                yield
+                return
+        raise self._unavailable()
+
+    async def _list_again(self, client: mcp.Client) -> bool:
+        try:
+            await self._list(client)
+        except MCPError:
+            self._hang_up.set()
+            return False
+        return True
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._listed_at = 0
+
+    def _unavailable(self) -> ToolFailed:
+        return ToolFailed(
+            f"The tool server {self.options.name} is unavailable: {self.problem or 'it does not answer'}."
+        )
+
+
+def _checked(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """A server reports wrong arguments as it does any failure, which would leave the call's outcome unknown."""
+    try:
+        # An empty registry, so that a reference in the schema is never fetched.
+        error = next(validator_for(schema)(schema, registry=Registry()).iter_errors(arguments), None)
+    except Exception:  # With a schema that cannot be applied, the server is the judge.
+        return arguments
+    if error:
+        raise ToolFailed(f"Invalid arguments. {error.json_path}: {error.message}")
+    return arguments
 
 
 def _cause(error: BaseException) -> str:

@@ -17,6 +17,9 @@ _ACCOUNT = re.compile(r'"personal_information"\s*:|"(left_)?chats"\s*:\s*\{|"abo
 _CHAT = re.compile(r'"messages"\s*:\s*\[')
 _CHAT_DETAILS = re.compile(r'"(date_unixtime|from_id|actor_id)"\s*:|"type"\s*:\s*"personal_chat"|"from"\s*:')
 _NO_CUSTOMERS = ("public_channel", "private_channel", "saved_messages")
+_SERVICE_KINDS = ("verification_codes", "replies")
+_SERVICE_IDS = ("777000", "489000", "1271266957")
+"""Telegram's own chats, by kind and by id. They hold login codes, which must reach no model."""
 
 
 @dataclass
@@ -116,7 +119,8 @@ class _Export:
         passed_over = 0
         for chat in self.chats:
             session = chat.detail("name") or chat.detail("id") or self.source.recording.stem
-            if self._whole_account and chat.detail("type") in _NO_CUSTOMERS:
+            is_service = chat.detail("type") in _SERVICE_KINDS or chat.detail("id") in _SERVICE_IDS
+            if is_service or (self._whole_account and chat.detail("type") in _NO_CUSTOMERS):
                 passed_over += 1
             elif chat.error:
                 cause, line = chat.error
@@ -125,7 +129,7 @@ class _Export:
                 self._assume_team(chat)
                 self.source.add_exported(session, chat.lines)
         if passed_over:
-            self.source.remark(f"passed over channels and Saved Messages ({passed_over:,})")
+            self.source.remark(f"passed over channels, Saved Messages and Telegram's own chats ({passed_over:,})")
         if not self.source.exported and not self.source.found.errors:
             self.source.remark("no messages to play")
 

@@ -10,6 +10,7 @@ from midrun.intake.recordings.attachments import NOT_EXPORTED, kind_of, locate
 from midrun.intake.recordings.exported import describe
 from midrun.intake.recordings.ids import Id
 from midrun.intake.recordings.source import Source
+from midrun.intake.recordings.telegram_rich_text import checklist_text, rich_text
 from midrun.intake.recordings.times import read_time
 from midrun.intake.recordings.values import Line, RecordedFile
 from midrun.memory.values import Kind
@@ -51,6 +52,8 @@ class Entry(_Lenient):
     sender: str | None = Field(None, alias="from")
     from_id: Id = None
     text: _Text = None
+    rich_message: dict[str, Any] | None = None
+    checklist: dict[str, Any] | None = None
     reply_to_message_id: Id = None
     reply_to_peer_id: str | None = None
     forwarded_from: str | None = None
@@ -77,7 +80,7 @@ class Entry(_Lenient):
         at, seconds = self._time(source)
         description = self._description()
         file = None if description else self._file(source)
-        text = "\n".join(filter(None, [description, _plain(self.text)]))
+        text = "\n".join(filter(None, [description, _plain(self.text) or rich_text(self.rich_message)]))
         return Line(
             id=self.id or f"#{position}",
             at=at,
@@ -114,6 +117,8 @@ class Entry(_Lenient):
             return describe("poll", self.poll.words())
         if self.todo_list:
             return describe("checklist", self.todo_list.words())
+        if self.checklist:
+            return describe("checklist", checklist_text(self.checklist))
         if self.invoice_information:
             return describe("invoice", self.invoice_information.get("title"))
         return describe("game", self.game_title) if self.game_title else ""

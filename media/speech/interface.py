@@ -32,12 +32,18 @@ class Transcript:
 
 
 class Transcriber(Protocol):
-    """Failures raise `MediaError`. Calls may overlap freely: the transcriber schedules them."""
+    """A bad file or setting raises `MediaError`, and a failing service `Outage`.
+
+    Calls may overlap freely: the transcriber schedules them.
+    """
 
     async def load(self) -> None:
         """Gets the model ready. Optional, and harmless to repeat."""
 
     async def transcribe(self, path: Path, likely: Sequence[str] = ()) -> Transcript:
         """`likely` names languages to lean towards when the sound leaves doubt. It may be wrong."""
+
+    async def check(self) -> None:
+        """Loads the model, or sends the service one real request."""
 
     async def close(self) -> None: ...

@@ -7,6 +7,7 @@ from pathlib import Path
 import ctranslate2
 from safetensors import SafetensorError
 
+from midrun.common.fair_threads import FairThreads
 from midrun.media.errors import MediaError
 from midrun.media.speech.confidence import judge
 from midrun.media.speech.cpu import CpuWhisper
@@ -15,7 +16,6 @@ from midrun.media.speech.interface import SpeechOptions
 from midrun.media.speech.models import ctranslate2_model
 from midrun.media.speech.notes import Heard, join
 from midrun.media.speech.segments import Voice
-from midrun.media.speech.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class LocalEngine:
                 + ", ".join(sorted(self._whisper.languages))
             )
         self.parallel = self._whisper.parallel
-        self._workers = Workers(self.parallel)
+        self._workers = FairThreads(self.parallel, "speech")
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard:
         decoded = await self._workers.run(lambda stop: self._whisper.read(voice, likely, stop), note_seconds)
@@ -55,6 +55,9 @@ class LocalEngine:
             if beyond.sure_seconds >= UNHEARD_VOICE:
                 return join([heard, await self.hear(voice.after(decoded.stopped_at), [decoded.language], note_seconds)])
         return heard
+
+    async def check(self) -> None:
+        """Having loaded, it works."""
 
     async def close(self) -> None:
         await self._workers.close()

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from midrun.common.fair_threads import FairThreads
 from midrun.media.speech import audio
 from midrun.media.speech.interface import Transcript
 from midrun.media.speech.segments import Voice, cut
-from midrun.media.speech.workers import Workers
 
 UNSPACED_LANGUAGES = {"ja", "km", "lo", "my", "th", "yue", "zh"}
 DOUBTFUL_SHARE = 0.25  # of a note's text; one poor sentence does not discredit a long recording
@@ -32,16 +32,18 @@ class Engine(Protocol):
 
     async def hear(self, voice: Voice, likely: Sequence[str], note_seconds: float) -> Heard: ...
 
+    async def check(self) -> None: ...
+
     async def close(self) -> None: ...
 
 
 class NoteReader:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._decoders = Workers(2)
+        self._decoders = FairThreads(2, "audio")
 
     async def read(self, path: Path, likely: Sequence[str]) -> Transcript:
-        length = await self._decoders.run(lambda _: audio.measure(path), note_seconds=0)
+        length = await self._decoders.run(lambda _: audio.measure(path))
         segments = cut(audio.decode(path), self._engine.segment_seconds)
         seconds = 0.0
         heard: list[Heard] = []
@@ -64,6 +66,9 @@ class NoteReader:
             await asyncio.gather(*hearing, return_exceptions=True)
         whole = join(heard)
         return Transcript(whole.text, whole.language, seconds, whole.doubtful)
+
+    async def check(self) -> None:
+        await self._engine.check()
 
     async def close(self) -> None:
         await self._decoders.close()

@@ -13,7 +13,7 @@ from midrun.media.speech.audio import RATE
 with warnings.catch_warnings():
     # pydub looks for the ffmpeg program, which it needs only for formats that PyAV decodes for us.
     warnings.simplefilter("ignore")
-    from pydub import AudioSegment
+    from pydub import AudioSegment as AudioSegment
 
 PAUSE_MS = 400
 SHORTEST_LAST_SEGMENT_MS = 6_000  # a scrap of a sentence is easily misheard

@@ -23,6 +23,9 @@ class LazyTranscriber:
     async def transcribe(self, path: Path, likely: Sequence[str] = ()) -> Transcript:
         return await (await self._reader()).read(path, likely)
 
+    async def check(self) -> None:
+        await (await self._reader()).check()
+
     async def close(self) -> None:
         loading, self._loading = self._loading, None
         # A load in progress is not waited for: it may be a download of many minutes.

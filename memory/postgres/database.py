@@ -12,10 +12,11 @@ import psycopg
 from procrastinate.schema import SchemaManager
 from psycopg_pool import ConnectionPool
 
+from midrun.common.breaker import Breaker
 from midrun.common.retry import retry
 from midrun.memory import schema
 from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
-from midrun.memory.postgres.queue import KEEPALIVE, defer
+from midrun.memory.postgres.queue import CONNECTION_OPTIONS, defer
 
 CONNECTIONS = 10
 RETRY_SECONDS = 10
@@ -60,8 +61,9 @@ class PostgresDatabase:
         """Blocks while it connects and migrates."""
         self.url = url
         self.signals = Signals()
+        self.breaker = Breaker("database")
         try:
-            with psycopg.connect(url, connect_timeout=10) as connection:
+            with psycopg.connect(url, **CONNECTION_OPTIONS) as connection:
                 _migrate(connection)
         except psycopg.ProgrammingError as error:  # Without a state it is about the URL, and quotes it.
             raise (_failure(error) if error.sqlstate else StoreError("database_url is not a valid URL")) from None
@@ -71,7 +73,7 @@ class PostgresDatabase:
             url,
             min_size=2,
             max_size=CONNECTIONS,
-            kwargs={"autocommit": True, **KEEPALIVE},
+            kwargs={"autocommit": True, **CONNECTION_OPTIONS},
             configure=_configure,
             open=True,
         )
@@ -85,7 +87,14 @@ class PostgresDatabase:
         await listening.wait()
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._run("BEGIN", lambda tx: work(tx, *args, **kwargs))
+        began_at = time.time()
+        try:
+            result = await self._run("BEGIN", lambda tx: work(tx, *args, **kwargs))
+        except StoreError as error:
+            self.breaker.record_failure(error, began_at)
+            raise
+        self.breaker.record_success()
+        return result
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", lambda tx: work(tx, *args, **kwargs))
@@ -151,7 +160,7 @@ class PostgresDatabase:
 
     async def _reconnecting(self, work: Callable[[psycopg.AsyncConnection], Coroutine[Any, Any, None]]) -> None:
         async def connect_and_work() -> None:
-            connection = await psycopg.AsyncConnection.connect(self.url, autocommit=True, **KEEPALIVE)
+            connection = await psycopg.AsyncConnection.connect(self.url, autocommit=True, **CONNECTION_OPTIONS)
             try:
                 await work(connection)
             finally:

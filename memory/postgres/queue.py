@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import procrastinate
@@ -13,7 +15,9 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.worker import Worker
 
 from midrun.common.cores import usable_cores
+from midrun.common.retry import LONGEST_PAUSE
 from midrun.common.tasks import log_failure
+from midrun.common.trouble import Outage
 from midrun.memory.database import Database, Job, JobKind, StoreError, Tx
 from midrun.memory.store import unfinished_jobs
 
@@ -24,7 +28,8 @@ POLL_SECONDS = 0.25
 """Retries and released locks send no notification."""
 LANES_PER_SESSION = 4
 
-KEEPALIVE: dict[str, Any] = {
+CONNECTION_OPTIONS: dict[str, Any] = {
+    "client_encoding": "utf8",  # A database in SQL_ASCII would otherwise give bytes for text.
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -38,16 +43,20 @@ _deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 log = logging.getLogger("midrun.queue")
 
 
-def defer(connection: psycopg.Connection, job: Job) -> None:
+def defer(connection: psycopg.Connection, job: Job, seconds: float = 0) -> None:
     """Inside the caller's transaction."""
     # A session's files share a few locks, so that one sender's flood cannot fill every worker.
     lock = f"files {job.session_id} {job.id % LANES_PER_SESSION}" if job.kind == "normalize" else f"{job.kind} {job.id}"
-    _deferring.configure_task(_TASK, queue=_QUEUES[job.kind], lock=lock, connection=connection).defer(**job._asdict())
+    at = datetime.now(UTC) + timedelta(seconds=seconds) if seconds else None
+    task = _deferring.configure_task(_TASK, queue=_QUEUES[job.kind], lock=lock, schedule_at=at, connection=connection)
+    task.defer(**job._asdict())
 
 
 async def work(db: Database, url: str, queues: Collection[str], perform: Callable[[Job], Awaitable[None]]) -> None:
     """Perform the jobs of the `media` and `agent` queues, as far as they are named, until cancelled."""
-    connector = procrastinate.PsycopgConnector(conninfo=url, kwargs=KEEPALIVE, min_size=1, max_size=5, timeout=3)
+    connector = procrastinate.PsycopgConnector(
+        conninfo=url, kwargs=CONNECTION_OPTIONS, min_size=1, max_size=5, timeout=3
+    )
     app = procrastinate.App(connector=connector)
     running: Counter[int | None] = Counter()
 
@@ -58,6 +67,11 @@ async def work(db: Database, url: str, queues: Collection[str], perform: Callabl
             await perform(Job(**job))
         except Exception as error:  # The job ends here; the sweep defers whatever it has left undone.
             log_failure(error)
+            if isinstance(error, Outage):  # It waits in the queue, where it holds no worker's slot.
+                with suppress(StoreError):
+                    await db.write(
+                        _defer_later, Job(**job), error.retry_after or random.uniform(0.5, 1) * LONGEST_PAUSE
+                    )
         finally:
             running.subtract([context.job.id])
             if not running[context.job.id]:
@@ -141,6 +155,10 @@ def _survey(tx: Tx, worker_ids: list[int]) -> tuple[list[int], list[Job]]:
     held = [job_id for job_id, _, worker_id, status in jobs if status == "doing" and worker_id in worker_ids]
     scheduled = {Job(**args) for _, args, _, _ in jobs}
     return held, [job for job in unfinished_jobs(tx) if job not in scheduled]
+
+
+def _defer_later(tx: Any, job: Job, seconds: float) -> None:
+    defer(tx.connection, job, seconds)
 
 
 def _defer_all(tx: Tx, jobs: list[Job]) -> None:

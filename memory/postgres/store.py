@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable
 from pathlib import Path
 
 from midrun.memory.database import ANY_KEY, Database, StoreError, Tx
@@ -28,7 +28,10 @@ class SharedFiles(Files):
 
     async def add(self, chunks: AsyncIterable[bytes], limit: int, suffix: str = "") -> str:
         name = await super().add(chunks, limit, suffix)
-        await self._db.write(upload, name, self.local_path(name))
+        try:
+            await self._db.write(upload, name, self.local_path(name))
+        except OSError as error:
+            raise StoreError(f"cannot read a file in {self._folder}: {error.strerror}") from error
         return name
 
     async def path(self, name: str) -> Path:
@@ -39,10 +42,10 @@ class SharedFiles(Files):
             await self._db.read(self._download, name)
         return path
 
-    async def remove(self, names: Iterable[str]) -> None:
-        for name in names:
-            await self._db.write(_delete, name)
-            await super().remove([name])
+    def remove(self, tx: Tx, name: str) -> None:
+        tx.execute("DELETE FROM file_parts WHERE name = ?", name)
+        tx.announce("file", name)
+        super().remove(tx, name)
 
     async def stored_before(self, moment: float) -> list[str]:
         sql = "SELECT name FROM file_parts WHERE part = 0 AND stored_at < ?"
@@ -57,7 +60,8 @@ class SharedFiles(Files):
 
         with self._db.signals.listen("file", ANY_KEY, drop):
             while True:
-                await super().remove(await super().stored_before(time.time() - CACHE_SECONDS))
+                for name in await super().stored_before(time.time() - CACHE_SECONDS):
+                    drop(name)
                 await asyncio.sleep(CACHE_SECONDS / 6)
 
     def _download(self, tx: Tx, name: str) -> None:
@@ -81,8 +85,3 @@ def upload(tx: Tx, name: str, path: Path) -> None:
     with path.open("rb") as file:
         for part in range(path.stat().st_size // PART_BYTES + 1):
             tx.execute(sql, name, part, file.read(PART_BYTES), now)
-
-
-def _delete(tx: Tx, name: str) -> None:
-    tx.execute("DELETE FROM file_parts WHERE name = ?", name)
-    tx.announce("file", name)

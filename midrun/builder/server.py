@@ -16,6 +16,7 @@ from midrun import logs
 from midrun.builder.project import Project
 from midrun.commands.doctor_agents import check_agents
 from midrun.commands.history import recent_runs, run_record
+from midrun.common.redaction import redacted
 from midrun.errors import UserError
 from midrun.local_chat import open_local_chat
 from midrun.memory.database import StoreError
@@ -138,7 +139,7 @@ def _guarded(tool: Callable[..., Awaitable[dict[str, Any]]], project: Project) -
         try:
             result = await tool(**arguments)
         except (UserError, StoreError, OSError) as error:
-            raise ToolError(logs.redacted(str(error), project.secrets())) from None
+            raise ToolError(redacted(str(error), project.secrets())) from None
         return _without(project.secrets(), result)
 
     return call
@@ -149,4 +150,4 @@ def _without(secrets: set[str], value: Any) -> Any:
         return {key: _without(secrets, each) for key, each in value.items()}
     if isinstance(value, list):
         return [_without(secrets, each) for each in value]
-    return logs.redacted(value, secrets) if isinstance(value, str) else value
+    return redacted(value, secrets) if isinstance(value, str) else value

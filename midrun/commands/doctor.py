@@ -2,22 +2,24 @@
 
 import asyncio
 import tempfile
-import wave
 from collections.abc import AsyncIterator
+from datetime import datetime
 from pathlib import Path
 
 from midrun import wiring
-from midrun.commands.doctor_agents import check_agents
+from midrun.commands.doctor_agents import check_agents, tools_by_agent
 from midrun.commands.doctor_model import check_model
 from midrun.common.finding import Finding
+from midrun.common.trouble import Outage
 from midrun.errors import UserError
 from midrun.intake.channels import CHANNELS
 from midrun.media import tesseract
 from midrun.media.errors import MediaError
-from midrun.memory import views
+from midrun.memory import outages
 from midrun.memory.database import StoreError
 from midrun.memory.file_store import Files
 from midrun.settings import Settings
+from midrun.stranded import stranded_replies
 from midrun.terminal import out, plain, say
 
 _STYLES = {"ok": "green", "note": "yellow", "FAIL": "red"}
@@ -39,16 +41,23 @@ async def doctor(settings: Settings) -> bool:
 async def _check_store(settings: Settings) -> AsyncIterator[Finding]:
     try:
         async with wiring.open_store(settings) as store:
-            await store.db.read(views.backlog)
+            reported, stranded = await store.db.read(outages.reported), await store.db.read(stranded_replies, settings)
         yield Finding("ok", "Store", "PostgreSQL" if settings.database_url else f"SQLite in {settings.data_dir}")
+        for down in reported:
+            text = f"{down.dependency} is down since {datetime.fromtimestamp(down.since):%b %d %H:%M:%S}: {down.cause}"
+            yield Finding("FAIL", "Running server", text, "Its work waits, and goes on by itself once this is over.")
+        for finding in stranded:
+            yield finding
     except (StoreError, UserError) as error:
         yield Finding("FAIL", "Store", str(error), "Check database_url, or that data_dir can be written.")
 
 
 async def _check_models(settings: Settings) -> AsyncIterator[Finding]:
+    tools = await tools_by_agent(settings)
     models = [settings.model_of(agent) for agent in settings.agents]
     for model in (each for at, each in enumerate(models) if each not in models[:at]):
-        async for finding in check_model(model):
+        own = {agent: specs for agent, specs in tools.items() if settings.model_of(agent) == model}
+        async for finding in check_model(model, own):
             yield finding
 
 
@@ -66,22 +75,14 @@ async def _check_media(settings: Settings) -> AsyncIterator[Finding]:
     try:
         with tempfile.TemporaryDirectory() as folder:
             async with wiring.open_reader(settings, Files(Path(folder))) as reader:
-                await reader.transcriber.load()
-                await reader.transcriber.transcribe(_silence(Path(folder) / "note.wav"))
+                await reader.transcriber.check()
         yield Finding(
             "ok", "Speech", "the hosted service" if settings.speech.base_url else f"Whisper {settings.speech.model}"
         )
-    except (MediaError, UserError) as error:
+    except (MediaError, Outage, UserError) as error:
         yield Finding("FAIL", "Speech", str(error), "Check the [speech] settings. A local model is downloaded once.")
     if await asyncio.to_thread(tesseract.languages):
         yield Finding("ok", "Text in images", "Latin and Cyrillic")
     else:
         fix = "For Russian, install Tesseract: apt-get install tesseract-ocr tesseract-ocr-rus"
         yield Finding("note", "Text in images", "Cyrillic cannot be read", fix)
-
-
-def _silence(path: Path) -> Path:
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, 16_000, 0, "NONE", ""))
-        file.writeframes(bytes(32_000))
-    return path

@@ -2,10 +2,12 @@
 
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from midrun import wiring
+from midrun.agent.loop.model_loop import ModelLoop
+from midrun.agent.models.base import ToolSpec
 from midrun.common.finding import Finding
 from midrun.errors import UserError
 from midrun.memory.store import Store
@@ -35,6 +37,15 @@ async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
                 )
         for label, server in agent.mcp.items():
             yield await _check_mcp(label, server)
+
+
+async def tools_by_agent(settings: Settings) -> dict[str, list[ToolSpec]]:
+    """As each agent's model is sent them. Settings that do not load are `check_agents`' to report."""
+    with suppress(UserError), tempfile.TemporaryDirectory() as folder:
+        async with Store.scratch(Path(folder)) as store, wiring.open_pipeline(settings, store, []) as pipeline:
+            loops = {name: agent for name, agent in pipeline.runner.agents.items() if isinstance(agent, ModelLoop)}
+            return {name: [tool.spec for tool in await loop.toolbox.offered()] for name, loop in loops.items()}
+    return {}
 
 
 async def _check_mcp(label: str, settings: McpSettings) -> Finding:

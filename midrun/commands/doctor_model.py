@@ -2,36 +2,44 @@
 
 import base64
 import io
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack
 
 import PIL.Image
 
 from midrun import wiring
-from midrun.agent.models.base import Image, Model, ModelError, Prompt, UserTurn
+from midrun.agent.models.base import Image, Model, ModelError, Prompt, ToolSpec, UserTurn
 from midrun.agent.tools.base import one_text_argument
 from midrun.common.finding import Finding
+from midrun.common.trouble import Outage
 from midrun.settings import ModelSettings
 
 SYSTEM = "You are a helpful assistant."
 
 
-async def check_model(settings: ModelSettings) -> AsyncIterator[Finding]:
+async def check_model(settings: ModelSettings, tools: Mapping[str, list[ToolSpec]]) -> AsyncIterator[Finding]:
     if not settings.is_named:
         fix = "Set model.name, with model.api_key for OpenAI or model.base_url for another server."
         yield Finding("note", "Model", "none is named, so the built-in responder answers", fix)
         return
     async with AsyncExitStack() as stack:
-        model = wiring.open_model(settings.model_copy(update={"retries": 0}), stack)
+        model = wiring.open_model(settings, stack)
         subject = f"Model {model.name}"
         try:
             await model.complete(Prompt(SYSTEM, [UserTurn(["Reply with the one word: ready"])]))
-        except ModelError as error:
+        except (ModelError, Outage) as error:
             fix = "Check model.name, model.api_key and model.base_url, which usually ends in /v1."
             yield Finding("FAIL", subject, str(error), fix)
             return
         yield Finding("ok", subject, "answers")
         yield await _check_tools(model, subject)
+        for agent, specs in tools.items():
+            try:
+                await model.complete(Prompt(SYSTEM, [UserTurn(["Reply with the one word: ready"])], specs))
+            except (ModelError, Outage) as error:
+                yield Finding(
+                    "FAIL", subject, f"refuses the tools of agent {agent}: {error}", "Mend the tool that it names."
+                )
         if settings.vision:
             yield await _check_sight(model, subject)
 
@@ -41,7 +49,7 @@ async def _check_tools(model: Model, subject: str) -> Finding:
     fix = "Use a model with tools. llama.cpp needs --jinja and a template for them; vLLM, --enable-auto-tool-choice."
     try:
         response = await model.complete(Prompt(SYSTEM, [UserTurn(["Call lookup_order for order 1042."])], [tool]))
-    except ModelError as error:
+    except (ModelError, Outage) as error:
         return Finding("FAIL", subject, f"refuses tools: {error}", fix)
     if not any(call.name == tool.name for call in response.calls):
         return Finding("FAIL", subject, "did not call a tool when told to", fix)
@@ -55,7 +63,7 @@ async def _check_sight(model: Model, subject: str) -> Finding:
     fix = "Set model.vision = false, so that it gets the text of images; or use a model that sees."
     try:
         response = await model.complete(Prompt(SYSTEM, [UserTurn([image, "What colour is this image? One word."])]))
-    except ModelError as error:
+    except (ModelError, Outage) as error:
         return Finding("FAIL", subject, f"refuses images: {error}", fix)
     if "green" not in response.text.lower():
         return Finding("FAIL", subject, "did not see the test image", fix)

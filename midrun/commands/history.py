@@ -1,6 +1,7 @@
-"""`midrun runs`, `midrun forget` and `midrun copy-to-postgres`: work on what is stored."""
+"""`midrun runs`, `forget`, `rename-agent` and `copy-to-postgres`: work on what is stored."""
 
 import sys
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +9,7 @@ from rich.table import Column, Table
 
 from midrun import wiring
 from midrun.errors import UserError
-from midrun.memory import sessions, views
+from midrun.memory import renaming, sessions, views
 from midrun.memory.sessions import Session
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.memory.values import Mode
@@ -63,6 +64,22 @@ async def forget(
             raise UserError("\n".join([f"several sessions have the key {key!r}. Choose one, or pass --all:", *choices]))
         await store.erase([each.id for each in found])
     say(f"Erased {counted(len(found), 'session')}, with files and search entries.")
+
+
+async def rename_agent(settings: Settings, old: str, new: str) -> None:
+    wiring.chosen_agent(settings, new)
+    if old in settings.agents:
+        raise UserError(f"the settings still have an agent named {old!r}; rename it there first")
+    if not _has_store(settings):
+        raise UserError(f"nothing is stored in {settings.data_dir}")
+    with nullcontext() if settings.database_url else wiring.only_server(settings):
+        async with wiring.open_store(settings) as store:
+            moved, stayed = await store.db.write(renaming.rename_agent, old, new)
+    if not (moved or stayed):
+        raise UserError(f"nothing is stored for an agent named {old!r}")
+    say(f"Moved {counted(moved, 'session')} and all unsent replies to {new}.")
+    if stayed:
+        say(f"The history of {counted(stayed, 'session')} stays with {old}, since {new} has begun those anew.")
 
 
 async def copy_to_postgres(settings: Settings) -> None:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from midrun import wiring
-from midrun.intake.file_reader import SpeechUnavailable
+from midrun.common.trouble import Outage
 from midrun.memory.file_store import Files
 from midrun.memory.values import Content
 from midrun.replay.output import json_line
@@ -28,7 +28,7 @@ async def normalize(settings: Settings, paths: list[str], out: Path, *, as_json:
                 async with at_once:
                     try:
                         content = await reader.read_path(path, ocr=ocr)
-                    except SpeechUnavailable as error:
+                    except Outage as error:
                         content = Content("voice", error=str(error))
                     return content, await _export(files, content, path, out)
 
@@ -48,7 +48,7 @@ async def _export(files: Files, content: Content, source: Path, out: Path) -> li
         part = f"-{number}" if len(content.images) > 1 else ""
         # Part of the hash, since files from two folders can share a name.
         target = out.resolve() / f"{source.stem[:80]}{part}-{name[:8]}{Path(name).suffix}"
-        target.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         exported.append(await asyncio.to_thread(shutil.copyfile, await files.path(name), target))
     return exported
 

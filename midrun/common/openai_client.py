@@ -6,6 +6,8 @@ from typing import Any
 import httpx2
 import openai
 
+from midrun.common.proxies import proxy_exceptions
+
 
 def open_client(base_url: str, api_key: str | None, timeout: float) -> openai.AsyncOpenAI:
     key = api_key or "none"
@@ -17,5 +19,6 @@ def open_client(base_url: str, api_key: str | None, timeout: float) -> openai.As
         api_key=key,
         default_headers=headers | {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
         timeout=httpx2.Timeout(timeout, connect=10),
-        max_retries=0,  # The SDK would also retry the 500 by which llama.cpp refuses images.
+        http_client=openai.DefaultAsyncHttpxClient(mounts=proxy_exceptions(base_url)),
+        max_retries=0,
     )

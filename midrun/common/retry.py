@@ -1,24 +1,19 @@
 """Trying again, with pauses that grow."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from math import inf
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential, wait_random
 
+from midrun.common.work_clock import waiting
+
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 10
-
-
-class Outage(Exception):
-    """Something outside has failed, and may work later. The cause is safe to log."""
-
-    def __init__(self, cause: str, retry_after: float | None = None) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after
 
 
 async def retry(
@@ -52,11 +47,12 @@ async def retry(
         wait=lambda state: getattr(error_of(state), "retry_after", None) or backoff(state),
         stop=lambda state: state.attempt_number > retries or (state.seconds_since_start or 0) > seconds,
         before_sleep=before_pause,
+        sleep=_pause,
         reraise=True,
     )
     return await retrying(attempt)
 
 
-def retry_after(header: str | None) -> float | None:
-    """The seconds of a `Retry-After` header, up to an hour."""
-    return min(float(header), 3600) if header and header.replace(".", "", 1).isdecimal() else None
+async def _pause(seconds: float) -> None:
+    with waiting():
+        await asyncio.sleep(seconds)

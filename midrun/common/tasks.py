@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from contextvars import Context
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from midrun.common.retry import Outage, retry
+from midrun.common.retry import retry
+from midrun.common.trouble import Outage, Trouble
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -28,7 +30,8 @@ class KeyedTasks(Generic[K]):
             return
         self._wanted.add(key)
         if key not in self._running:
-            self._running[key] = asyncio.create_task(self._serve(key), name=str(key))
+            # In a context of its own, or it would inherit the time limits of whoever happened to ask for it.
+            self._running[key] = asyncio.create_task(self._serve(key), name=str(key), context=Context())
 
     async def join(self, key: K) -> None:
         if task := self._running.get(key):
@@ -55,7 +58,9 @@ async def supervise(work: Callable[[], Awaitable[None]]) -> None:
 
 
 def log_failure(error: Exception) -> None:
-    if isinstance(error, Outage):
+    if isinstance(error, Outage):  # Its breaker reports it once, however much work it holds up.
+        log.debug("%s", error)
+    elif isinstance(error, Trouble):
         log.error("%s", error)
     else:
         log.error("background work failed", exc_info=error)
@@ -71,11 +76,11 @@ async def run_together(*work: Coroutine[Any, Any, object]) -> None:
         raise failures.exceptions[0] from None
 
 
-async def uninterrupted(work: Coroutine[Any, Any, None], name: str) -> None:
+async def uninterrupted(work: Coroutine[Any, Any, T], name: str) -> T:
     """If the caller is cancelled, `work` is finished first."""
     task = asyncio.create_task(work, name=name)
     try:
-        await asyncio.shield(task)
+        return await asyncio.shield(task)
     except asyncio.CancelledError:
         await asyncio.wait([task])
         if not task.cancelled():

@@ -161,10 +161,8 @@ def fate(message: Message, is_held: bool) -> Status:
     """What became of a customer's message."""
     if message.state == "pending":
         return Status("Being transcribed" if message.content.kind == "voice" else "Being read", "busy")
-    if message.withheld:
-        return Status("Rejected by the model's provider", "bad")
     if message.item.command:
-        return Status("Fresh context")
+        return Status("Fresh context" if message.item.command == "new" else "Stopped the agent")
     if message.passive:
         return Status("Left to a person" if message.item.addressed else "Said to others")
     if message.state == "ready":

@@ -12,6 +12,7 @@ from midrun.memory.views import RunView
 from midrun.replay.results import Check, Played, PlayedLine
 from midrun.timeline import call_text
 
+_MADE = ("done", "withheld")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -40,7 +41,7 @@ def _outcomes(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | 
     for text in expect.lacks:
         yield f"reply lacks “{text}”", replied if text.casefold() in said.casefold() else None
     for wanted in expect.tools:
-        made = f"the calls were: {', '.join(map(call_text, calls)) or 'none'}"
+        made = f"the calls were: {', '.join(map(_described, calls)) or 'none'}"
         name = f"calls {wanted.name} {json.dumps(wanted.arguments, ensure_ascii=False) if wanted.arguments else ''}"
         yield name.strip(), None if any(_matches(wanted, call) for call in calls) else made
     if expect.replies is not None:
@@ -50,11 +51,19 @@ def _outcomes(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | 
         )
 
 
+def _described(call: ToolCall) -> str:
+    return call_text(call) if call.status in _MADE else f"{call_text(call)}, which failed"
+
+
 def _matches(wanted: ExpectedCall, call: ToolCall) -> bool:
     given = call.parsed_arguments or {}
-    return call.name == wanted.name and all(
-        name in given and (given[name] == value or str(given[name]) == str(value))
-        for name, value in wanted.arguments.items()
+    return (
+        call.name == wanted.name
+        and call.status in _MADE
+        and all(
+            name in given and (given[name] == value or str(given[name]) == str(value))
+            for name, value in wanted.arguments.items()
+        )
     )
 
 

@@ -13,8 +13,8 @@ from rich.progress import Progress as Bar
 
 from midrun import wiring
 from midrun.common.tasks import run_together
+from midrun.common.trouble import Outage
 from midrun.errors import UserError
-from midrun.intake.file_reader import SpeechUnavailable
 from midrun.intake.player import Player, ReplayChannel
 from midrun.intake.recordings.find import find_chats
 from midrun.intake.recordings.values import Line, ReadOptions, RecordedChat, RecordingError
@@ -142,7 +142,7 @@ class _Batch:
                 self.resumed += 1
                 return place
             played = await self._play(chat, lines)
-        except (StoreError, SpeechUnavailable):  # No other conversation would fare better.
+        except (StoreError, Outage):  # No other conversation would fare better.
             raise
         except Exception as error:
             if not isinstance(error, RecordingError):

@@ -7,17 +7,17 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
-from midrun.common.retry import Outage
+from midrun.common.trouble import Trouble
 from midrun.intake.channel import Services
 from midrun.intake.channels import CHANNELS
-from midrun.intake.web import JSON_BYTES
+from midrun.intake.web import JSON_BYTES, bearer_token, same_secret
 from midrun.memory.sessions import UnknownSession
 from midrun.server import metrics
 from midrun.server.access import require_operator
 from midrun.server.console import inbox, live, playground, reference, sign_in, static
 from midrun.server.desk import file_routes, routes
 from midrun.server.guard import Guard
-from midrun.server.site import Site
+from midrun.server.site import Site, site_of
 
 log = logging.getLogger("midrun.http")
 
@@ -36,12 +36,13 @@ def create_app(site: Site) -> FastAPI:
         app.include_router(part.router, dependencies=[Depends(require_operator)])
     app.include_router(metrics.router, tags=["Monitoring"])
     app.get("/healthz", tags=["Monitoring"])(check_health)
+    app.get("/readyz", tags=["Monitoring"])(check_readiness)
     app.add_middleware(
         RequestBodyLimitMiddleware, max_body_size=site.settings.http.max_upload_mb * 1_000_000 + JSON_BYTES
     )
     app.add_middleware(Guard)
     app.add_exception_handler(UnknownSession, _refuse_unknown)
-    app.add_exception_handler(Outage, _refuse_unstored)
+    app.add_exception_handler(Trouble, _refuse_unstored)
     app.add_exception_handler(ClientDisconnect, _ignore)
     return app
 
@@ -51,6 +52,20 @@ async def check_health() -> dict[str, str]:
     return {"status": "ok"}
 
 
+async def check_readiness(request: Request) -> JSONResponse:
+    """Say which dependencies are `down`, `since` when, and the `cause`. Without a token, give only the `status`.
+
+    It answers 503 only while messages cannot be stored. During any other outage they are accepted, and wait.
+    """
+    site = site_of(request)
+    outages = await site.pipeline.health.outages()
+    can_store = all(down.dependency != site.db.breaker.name for down in outages)
+    body: dict[str, object] = {"status": "unavailable" if not can_store else "degraded" if outages else "ok"}
+    if same_secret(bearer_token(request), site.token):
+        body["down"] = [vars(down) for down in outages]
+    return JSONResponse(body, 200 if can_store else 503)
+
+
 async def _refuse_unknown(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": "There is no such conversation. It may have been erased."}, 404)
 
@@ -58,7 +73,7 @@ async def _refuse_unknown(request: Request, error: Exception) -> Response:
 async def _refuse_unstored(request: Request, error: Exception) -> Response:
     log.error("%s", error)
     return JSONResponse(
-        {"detail": "midrun cannot take this at the moment, and nothing was accepted. Try again."},
+        {"detail": "midrun cannot use its store or the channel at the moment, and nothing was accepted. Try again."},
         503,
         {"Retry-After": "5"},
     )

@@ -51,7 +51,7 @@ async def clean_up(store: Store, retention_days: float | None) -> None:
 
 async def _erase_expired(store: Store, period: float) -> None:
     while True:
-        while expired := await store.db.read(sessions.idle_since, time.time() - period, ERASED_AT_ONCE):
+        while expired := await store.db.read(sessions.expired, time.time() - period, ERASED_AT_ONCE):
             await store.erase(expired, idle_since=time.time() - period)
             log.info("sessions expired", extra={"count": len(expired)})
         await asyncio.sleep(min(period / 4, HOUR))

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
 
 from midrun.memory import views
+from midrun.memory.database import StoreError
 from midrun.server.access import require_api_token
 from midrun.server.site import site_of
 
@@ -18,6 +20,8 @@ _items = Histogram("midrun_normalize_seconds", "From arrival until ready.", ["ki
 _runs = Histogram("midrun_run_seconds", "Runs that have ended.", ["agent", "status"], buckets=_SECONDS)
 _tokens = Counter("midrun_tokens", "Tokens that runs have spent.", ["agent", "direction"])
 _replies = Counter("midrun_sends", "Attempts to push a reply to its channel.", ["outcome"])
+_tool_calls = Counter("midrun_tool_calls", "Calls of tools that were made or refused.", ["tool", "status"])
+_outages = Gauge("midrun_down_since_seconds", "When a dependency that is down began to fail.", ["dependency", "cause"])
 _errors = Counter("midrun_errors", "Errors in the log.")
 _backlog = Gauge("midrun_backlog", "What is waiting now, in the whole store.", ["kind"])
 _tasks = Gauge("midrun_tasks", "Tasks on this process's event loop.")
@@ -37,6 +41,8 @@ class EventCounter(logging.Handler):
                 _runs.labels(event.agent, event.status).observe(event.seconds)
                 _tokens.labels(event.agent, "input").inc(event.input_tokens)
                 _tokens.labels(event.agent, "output").inc(event.output_tokens)
+            case "tool called" | "tool failed":
+                _tool_calls.labels(event.tool, event.status).inc()
             case "reply sent" | "reply delayed" | "reply uncertain" | "reply failed":
                 _replies.labels(record.msg.removeprefix("reply ")).inc()
         if record.levelno >= logging.ERROR:
@@ -46,7 +52,13 @@ class EventCounter(logging.Handler):
 @router.get("/metrics", response_class=Response)
 async def get_metrics(request: Request) -> Response:
     """Metrics in Prometheus's text format."""
-    for kind, count in (await site_of(request).db.read(views.backlog)).items():
-        _backlog.labels(kind).set(count)
+    site = site_of(request)
+    with suppress(StoreError):  # The outages below then say why.
+        for kind, count in (await site.db.read(views.backlog)).items():
+            _backlog.labels(kind).set(count)
+    outages = await site.pipeline.health.outages()
+    _outages.clear()
+    for down in outages:
+        _outages.labels(down.dependency, down.cause).set(down.since)
     _tasks.set(len(asyncio.all_tasks()))
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -12,11 +12,13 @@ from contextlib import AsyncExitStack, contextmanager
 import uvicorn
 from pydantic import SecretStr
 
-from midrun import wiring
+from midrun import logs, wiring
 from midrun.common.tasks import run_together, supervise
+from midrun.config import secrets_of
 from midrun.errors import UserError
 from midrun.intake.supervisor import run_channels
 from midrun.memory.database import StoreError
+from midrun.memory.private import make_private
 from midrun.server.app import create_app
 from midrun.server.background import clean_up, stop_on_signals, until_set
 from midrun.server.console.sign_in import LINK_MINUTES, one_time_link
@@ -24,7 +26,8 @@ from midrun.server.metrics import EventCounter
 from midrun.server.site import Site
 from midrun.server.worker import perform_jobs
 from midrun.settings import Settings
-from midrun.terminal import say
+from midrun.stranded import stranded_replies
+from midrun.terminal import say, warn
 
 TOKEN_FILE = "http-token"
 
@@ -33,12 +36,13 @@ async def serve(settings: Settings, queues: list[str], *, live_tools: bool) -> N
     stopping = stop_on_signals()
     logging.getLogger("midrun").addHandler(EventCounter())
     async with AsyncExitStack() as stack:
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        wiring.secure_data_dir(settings)
         if not settings.database_url:
             stack.enter_context(wiring.only_server(settings))
         listener = stack.enter_context(_listen(settings.http.host, settings.http.port))
         token_is_set = bool(settings.http.token)
         settings.http.token = settings.http.token or _generated_token(settings)
+        logs.set_up(secrets_of(settings), structured=True)  # A generated token is a secret too.
         store = await stack.enter_async_context(wiring.open_store(settings))
         channels = await stack.enter_async_context(wiring.open_channels(settings))
         opening = wiring.open_pipeline(settings, store, channels, serving=True, live_tools=live_tools)
@@ -92,6 +96,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _generated_token(settings: Settings) -> SecretStr:
     path = settings.data_dir / TOKEN_FILE
     path.touch(mode=0o600)
+    make_private(path)
     if not path.read_text().strip():
         path.write_text(secrets.token_urlsafe(32) + "\n")
     return SecretStr(path.read_text().strip())
@@ -111,6 +116,8 @@ async def _announce(site: Site, listener: socket.socket, token_is_set: bool) -> 
     say(console)
     if not token_is_set:
         say(f"The API token is in {settings.data_dir / TOKEN_FILE}")
+    for finding in await site.db.read(stranded_replies, settings):
+        warn(f"{finding.subject}: {finding.text}. {finding.fix}")
     for name in settings.agents:
         if not settings.model_of(name).is_named:
             say(f"Agent {name}: no model is named, so the built-in responder answers.")

@@ -1,6 +1,8 @@
 """What the server's routes work with."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from fastapi import Request
@@ -31,8 +33,11 @@ class Site:
     def agent_named(self, name: str | None) -> str:
         return web.agent_named(name, self.settings.agents, self.settings.default_agent)
 
-    async def read_body(self, request: Request, model: type[web.M]) -> tuple[web.M, Attachment | None]:
-        return await web.read_body(request, model, self.pipeline.store.files, self.settings.http.max_upload_mb)
+    @asynccontextmanager
+    async def posted(self, request: Request, model: type[web.M]) -> AsyncIterator[tuple[web.M, Attachment | None]]:
+        """A request's fields and file. The file is kept only if a session has come to use it inside this block."""
+        async with self.pipeline.store.new_files() as files:
+            yield await web.read_body(request, model, files, self.settings.http.max_upload_mb)
 
 
 def site_of(request: Request) -> Site:

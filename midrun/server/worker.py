@@ -1,6 +1,5 @@
 """Performing jobs: in `midrun serve`, and on PostgreSQL in any number of `midrun worker` processes."""
 
-import asyncio
 from collections.abc import Collection
 from contextlib import AsyncExitStack
 
@@ -27,17 +26,17 @@ def parse_queues(text: str, settings: Settings) -> list[str]:
 
 async def perform_jobs(settings: Settings, pipeline: Pipeline, queues: Collection[str]) -> None:
     """Runs until cancelled."""
-    preloading = [preload_speech(settings, pipeline)] if "media" in queues else []
+    chores = [pipeline.health.report(), *([preload_speech(settings, pipeline)] if "media" in queues else [])]
     if url := revealed(settings.database_url):
         from midrun.memory.postgres import queue
         from midrun.memory.postgres.store import SharedFiles
 
         files = pipeline.store.files
         assert isinstance(files, SharedFiles)
-        await run_together(queue.work(pipeline.store.db, url, queues, pipeline.perform), files.tidy(), *preloading)
+        await run_together(queue.work(pipeline.store.db, url, queues, pipeline.perform), files.tidy(), *chores)
     else:
         async with pipeline.working():
-            await run_together(asyncio.Event().wait(), *preloading)
+            await run_together(*chores)
 
 
 async def worker(settings: Settings, queues: Collection[str], *, live_tools: bool) -> None:

@@ -16,7 +16,7 @@ def run(name: str, *arguments: object) -> bool:
 
 def main(data: Path, nanobot: Path | None) -> bool:
     passed = [run("speech", "--clips", data / "speech"), run("images", data / "images")]
-    for name in ("serve", "growth", "commands"):
+    for name in ("serve", "neighbours", "growth", "commands"):
         passed += [run(name), run(name, "--postgres")]
     passed += [
         run("replay"),

@@ -33,10 +33,12 @@ _FILES = {"voice": (MEDIA / "returns.ogg").read_bytes(), "photo": (MEDIA / "orde
 
 
 class Traffic:
-    def __init__(self, stage: Stage, chats: int, seed: int, urls: Callable[[], list[str]]) -> None:
-        """`urls` gives the servers' addresses. Some may be down."""
+    def __init__(self, stage: Stage, chats: int, seed: int, urls: Callable[[], list[str]], **tables: Any) -> None:
+        """`urls` gives the servers' addresses. Some may be down. `tables` go into the settings."""
         self.sent: dict[str, list[str]] = defaultdict(list)
         self.random = random.Random(seed)
+        self.notes_differ = False
+        """Each voice note is then transcribed, and not found in the cache."""
         self._stage = stage
         self._chats = [f"{kind}{number}" for number in range(1, chats // 2 + 1) for kind in "th"]
         self._urls = urls
@@ -46,7 +48,7 @@ class Traffic:
         self._client = httpx.AsyncClient(headers={"Authorization": f"Bearer {API_TOKEN}"}, timeout=3)
         stage.stack.push_async_callback(self._client.aclose)
         (stage.folder / "tools.py").write_text(TOOLS)
-        stage.configure(agents={"default": {"tools": ["tools.py"]}})
+        stage.configure(agents={"default": {"tools": ["tools.py"]}}, **tables)
         stage.model.script = self.respond
 
     @property
@@ -61,6 +63,10 @@ class Traffic:
         await server.replies(1, "h1")
 
     async def flow(self, per_second: float, until: Callable[[], bool]) -> None:
+        await self.write(per_second, until)
+        await self.accepted()
+
+    async def write(self, per_second: float, until: Callable[[], bool]) -> None:
         """Bursts of one to three messages, at random moments."""
         clock = asyncio.get_running_loop().time
         due = clock()
@@ -70,7 +76,6 @@ class Traffic:
                 self.send(chat, self.random.choices([*_KINDS], [*_KINDS.values()])[0])
                 due += self.random.expovariate(per_second)
                 await asyncio.sleep(due - clock())
-        await self.accepted()
 
     async def accepted(self) -> None:
         await asyncio.gather(*self._posting)
@@ -81,6 +86,8 @@ class Traffic:
         self.sent[chat].append(label)
         text = f"Please cancel {label}" if kind == "cancel" else f"This is {label}"
         data = f"A log file of {label.replace('#', ' no. ')}".encode() if kind == "document" else _FILES.get(kind)
+        if data and kind == "voice" and self.notes_differ:
+            data += label.encode()
         if chat.startswith("h"):
             self._posting.add(task := asyncio.create_task(self._post(chat, label, text, data)))
             task.add_done_callback(self._posting.discard)
@@ -98,7 +105,7 @@ class Traffic:
     async def respond(self, call: Any) -> None:
         """Cancels what it is asked to, unless history shows that the call was made. Then it answers."""
         self._stage.model.calls.clear()
-        if not call.tool_names:
+        if not call.tool_names or call.is_neutral:
             call.answer("A summary.")
             return
         await asyncio.sleep(self.random.expovariate(1 / 0.15))

@@ -60,6 +60,8 @@ def _check(tx: Tx, chat: str, labels: list[str], received: Counter[str], counts:
         answers = [each for each in own if isinstance(each, Answer)]
         if view.run.status != "completed":
             counts["failed runs"] += 1
+        elif not answers and view.calls and view.calls[-1].status == "skipped":
+            counts["runs that passed a call on"] += 1
         elif len(answers) != 1:
             yield f"run {view.run.id} has {len(answers)} answers"
         elif not answers[0].text.endswith(_label([each for each in own if isinstance(each, Message)][-1])):

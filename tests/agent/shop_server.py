@@ -2,9 +2,10 @@
 
 import os
 import sys
+import urllib.request
 
 from mcp.server import MCPServer
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, EmbeddedResource, ResourceLink, TextContent, TextResourceContents, ToolAnnotations
 
 server = MCPServer("shop", log_level="ERROR")
 
@@ -29,6 +30,39 @@ def die() -> str:
     os._exit(1)
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def invoice() -> CallToolResult:
+    """Give every kind of content."""
+    resource = TextResourceContents(uri="shop://invoice", text="Invoice 8830")
+    parts = [
+        TextContent(type="text", text="Found."),
+        EmbeddedResource(type="resource", resource=resource),
+        ResourceLink(type="resource_link", name="label", uri="https://shop.example/label"),
+    ]
+    return CallToolResult(content=parts, structured_content={"total": 4417})
+
+
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def unlock() -> str:
+    """Add a tool."""
+    server.add_tool(lambda: "new", name="unlocked")
+    return "unlocked"
+
+
+@server.tool()
+def pay(amount: int) -> int:
+    """Fail after the money has gone."""
+    raise TimeoutError
+
+
+@server.tool()
+def misshapen() -> int:
+    """Give a result that fails its own schema."""
+    return "many"
+
+
+if gate := os.environ.get("GATE"):  # The test decides when it starts.
+    urllib.request.urlopen(gate)
 if len(sys.argv) > 1:
     server.run("streamable-http", port=int(sys.argv[1]))
 else:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from midrun.agent.session import run_transactions
 from midrun.agent.tools import step
+from tests.fakes.callback import Callback
+from tests.fakes.server import wait_for
 from tests.rig import KEY
 from tests.serve.helpers import free_port
 
@@ -44,7 +46,7 @@ async def test_the_hint_decides_what_has_side_effects_and_a_dead_server_is_recon
     counted, failed, reserved = await results_of(rig, *calls, key=replace(KEY, mode="test"))
     assert (counted, reserved) == ("3 of tea", step.WITHHELD)
     assert failed.startswith("The tool failed")
-    assert await results_of(rig, ("die", {})) == [run_transactions.OUTCOME_UNKNOWN]
+    assert (await results_of(rig, ("die", {})))[0].startswith(run_transactions.OUTCOME_UNKNOWN)
     assert await results_of(rig, ("orders_reserve", TEA)) == ["reserved tea"]
 
 
@@ -70,3 +72,32 @@ async def test_a_server_that_never_starts_does_not_stop_the_agent(rig):
     await rig.start(mcp={"shop": {"command": "no-such-program"}})
     await rig.turn("Hello")
     assert await rig.replies() == ["Fine."]
+
+
+async def test_all_of_a_result_reaches_the_model_and_a_changed_list_is_followed(rig, model):
+    await rig.start(mcp={"shop": STDIO})
+    invoice, _ = await results_of(rig, ("invoice", {}), ("unlock", {}))
+    assert all(each in invoice for each in ("Found.", "Invoice 8830", "https://shop.example/label", "4417"))
+    assert ["unlocked" in call.tool_names for call in model.calls] == [False, True]
+
+
+async def test_a_failed_call_is_unknown_unless_its_arguments_were_refused(rig):
+    await rig.start(mcp={"shop": STDIO})
+    calls = [("pay", {"amount": "five"}), ("pay", {"amount": 5}), ("pay", {"amount": 5}), *[("misshapen", {})] * 2]
+    assert (await results_of(rig, *calls))[0].startswith("Invalid arguments")
+    statuses = [call["status"] for call in (await rig.runs())[0]["tool_calls"]]
+    assert statuses == ["failed", "unknown", "skipped", "unknown", "skipped"]
+
+
+async def test_an_objection_that_arrives_while_the_server_reconnects_holds_the_call_back(rig, model):
+    async with Callback() as gate:
+        await rig.start(mcp={"shop": STDIO | {"env": {"GATE": gate.url}}})
+        await results_of(rig, ("die", {}))
+        may_start = asyncio.Event()
+        gate.trouble = lambda _: wait_for(may_start)
+        await rig.send("Reserve it")
+        (await model.next_call()).call_tools(("orders_reserve", TEA))
+        await gate.until(lambda: gate.requests == 2)
+        await rig.send("No, do not")
+        may_start.set()
+        assert (await model.next_call()).results[-1] == step.SKIPPED

@@ -6,12 +6,13 @@ from dataclasses import replace
 import pytest
 
 from midrun.agent.loop.prompts import AFTER_TOOLS
-from midrun.common import retry
+from midrun.common import breaker, retry
 from tests.fakes.model import echo
 from tests.processes import MEDIA
 from tests.rig import KEY
 
 LOOKUP = ("lookup", {"order": "1"})
+TEST = replace(KEY, mode="test")
 both_apis = pytest.mark.parametrize("api", ["chat", "responses"])
 
 
@@ -93,6 +94,8 @@ async def test_an_answer_that_stays_cut_off_is_sent_with_the_cut_marked(rig, mod
         {"error": {"message": "Overloaded"}},
         [{"error": {"message": "Overloaded", "code": 503}}],
         "<html>",
+        {"choices": [{"message": {"content": "Your refund is 1"}, "finish_reason": "error"}]},
+        {"choices": [{"message": {"content": "Your refund is 1"}, "error": {"code": 502, "message": "Gone"}}]},
     ],
 )
 async def test_an_empty_or_broken_response_is_asked_for_again(rig, model, body):
@@ -131,20 +134,21 @@ async def test_calls_without_ids_get_their_own(rig, model):
     assert len({message.get("tool_call_id") for message in call.messages[-2:]}) == 2
 
 
-async def test_a_short_outage_is_ridden_out_and_retries_are_bounded(rig, model):
+async def test_in_test_mode_a_short_outage_is_ridden_out_and_retries_are_bounded(rig, model, monkeypatch):
+    monkeypatch.setattr(breaker, "LONGEST_GAP", 0)
     model.script = lambda call: call.fail(503) if len(model.calls) != 4 else call.answer("Back")
     await rig.start({"retries": 3})
-    await rig.send("one")
-    assert await rig.replies() == ["Back"]
-    await rig.send("two")
-    assert (await rig.runs())[-1]["status"] == "failed"
+    await rig.send("one", TEST)
+    assert await rig.replies(TEST) == ["Back"]
+    await rig.send("two", TEST)
+    assert (await rig.runs(TEST))[-1]["status"] == "failed"
     assert len(model.calls) == 8
 
 
 async def test_a_call_that_hangs_times_out(rig, model):
     await rig.start({"timeout": 0.1})
-    await rig.send("one")
-    assert "did not answer within 0.1 s" in (await rig.runs())[0]["error"]
+    await rig.send("one", TEST)
+    assert "did not answer within 0.1 s" in (await rig.runs(TEST))[0]["error"]
 
 
 async def test_a_model_that_rejects_images_gets_their_text_from_then_on(rig, model):
@@ -157,22 +161,23 @@ async def test_a_model_that_rejects_images_gets_their_text_from_then_on(rig, mod
 
 
 async def test_one_rejected_image_does_not_blind_the_model(rig, model):
+    model.script = lambda call: call.fail(400, "You uploaded an unsupported image.") if call.images else echo(call)
     await rig.start()
     await rig.send_file(MEDIA / "order-1042.png")
-    (await model.next_call()).fail(400, "You uploaded an unsupported image.")
-    (await model.next_call()).answer("Fine")
-    await rig.send_file(MEDIA / "order-1042.png", key=replace(KEY, key="other"))
-    assert len((await model.next_call()).images) == 1
+    assert "Order 1042" in (await rig.replies())[0]
+    model.script = lambda call: call.answer(f"I see {len(call.images)}")
+    await rig.send("Look again")
+    assert (await rig.replies())[1] == "I see 1"
 
 
 async def test_reasoning_is_switched_off_where_tools_demand_it(rig, model):
     await rig.start()
-    await rig.send("Hello")
+    await rig.send("Hello", TEST)
     (await model.next_call()).fail(400, "Tools with reasoning_effort are not supported.", param="reasoning_effort")
     call = await model.next_call()
     assert call.body["reasoning_effort"] == "none"
     call.fail(400, "Unsupported value: none.", param="reasoning_effort")
-    assert 'set model.api = "responses"' in (await rig.runs())[0]["error"]
+    assert 'set model.api = "responses"' in (await rig.runs(TEST))[0]["error"]
 
 
 async def test_only_the_configured_key_is_sent_and_it_is_never_stored(rig, model, monkeypatch):
@@ -181,10 +186,10 @@ async def test_only_the_configured_key_is_sent_and_it_is_never_stored(rig, model
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: lying-around")
     await rig.start({"api_key": "sk-configured"})
     for status in (401, 400):
-        await rig.send("Hello")
-        call = await model.next_call()
-        call.fail(status, "Bad key sk-configured")
-        assert "sk-configured" not in repr(await rig.idle())
+        model.script = lambda call, status=status: call.fail(status, "Bad key sk-configured")
+        await rig.send("Hello", TEST)
+        assert f"HTTP {status}" in (stored := repr(await rig.idle(TEST))) and "sk-configured" not in stored
+    call = model.calls[-1]
     assert call.headers["Authorization"] == "Bearer sk-configured"
     assert "lying-around" not in str(call.headers)
 
@@ -215,3 +220,26 @@ async def test_a_spent_daily_cap_leaves_conversations_for_a_person(rig, model):
     assert (await rig.replies())[-1] == "Your message is saved, and a person will answer it."
     assert "daily cap" in (await rig.conversation()).session.flag
     assert len(model.calls) == 1
+
+
+async def test_the_responses_api_gets_its_phase_back_and_the_sender_no_commentary(rig, model):
+    def said(text, phase):
+        return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+
+    await rig.start({"api": "responses"})
+    await rig.send("Where is it?")
+    (await model.next_call()).raw({"output": [said("Let me see", "commentary"), said("Shipped", "final_answer")]})
+    assert await rig.replies() == ["Shipped"]
+    assert (await rig.turn("Thanks")).body["input"][1] == {
+        "role": "assistant",
+        "content": "Shipped",
+        "phase": "final_answer",
+    }
+
+
+async def test_schemas_are_completed_for_providers_that_insist(rig, model, tmp_path):
+    source = "import midrun\n@midrun.tool\ndef ship(size: tuple[int, int], extra: dict, items: list | None = None): ..."
+    (tmp_path / "tools.py").write_text(source)
+    await rig.start(tools=["tools.py"])
+    properties = (await rig.turn("Hello")).body["tools"][0]["function"]["parameters"]["properties"]
+    assert (properties["size"]["items"], properties["extra"]["properties"]) == ({}, {})

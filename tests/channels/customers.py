@@ -1,12 +1,8 @@
 """A customer on each channel, and in each way that it can be set up. The contract suite runs over all of them."""
 
 import asyncio
-import json
 from dataclasses import dataclass, field
 
-from aiohttp import web
-
-from tests.fakes.server import Server
 from tests.fakes.telegram import Refusal
 from tests.serve.helpers import free_port
 
@@ -75,20 +71,6 @@ class TelegramWebhook(TelegramPolled):
     async def _hand_over(self):
         await self._telegram.until(lambda: self._telegram.webhook)
         assert await self._telegram.post_to_webhook() == 200
-
-
-class Callback(Server):
-    status = 200
-
-    def __init__(self):
-        super().__init__()
-        self.replies = []
-
-    async def handle(self, request):
-        if self.status == 200 and request.method == "POST":
-            self.replies.append(json.loads(await request.read()))
-            self.notify()
-        return web.Response(status=self.status)
 
 
 class HttpPolled:

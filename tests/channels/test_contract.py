@@ -4,8 +4,9 @@ import pytest
 
 from midrun import wiring
 from midrun.intake.channels import CHANNELS
-from tests.channels.customers import CUSTOMERS, Callback
+from tests.channels.customers import CUSTOMERS
 from tests.console.helpers import act, conversation, settings_of
+from tests.fakes.callback import Callback
 from tests.fakes.model import echo
 from tests.processes import MEDIA
 

@@ -9,6 +9,7 @@ import PIL.Image
 import pytest
 
 from midrun.agent.session import handoff
+from midrun.common.breaker import Breaker
 from midrun.intake.channel import Capabilities, Channel
 from midrun.intake.delivery import Delivery
 from midrun.memory import outbox
@@ -43,7 +44,7 @@ async def deliver(rig, capabilities):
         Attachment(await rig.store.files.add_bytes(data), name=name) for name, data in [("a", PICTURE), ("b", b"x")]
     ]
     await rig.db.write(handoff.reply, session_id, outbox.Body("Which?", files=(*files,), buttons=("Green", "Black")))
-    delivering = asyncio.create_task(Delivery(rig.store, channel := Recorder(capabilities)).run())
+    delivering = asyncio.create_task(Delivery(rig.store, channel := Recorder(capabilities), Breaker("rig")).run())
     reply = await rig.wait(lambda tx, _: outbox.table.first(tx, "state IN ('sent', 'failed')"))
     delivering.cancel()
     await asyncio.wait([delivering])

@@ -4,21 +4,12 @@ from pathlib import Path
 
 import PIL.Image
 import pytest
-from aiohttp import web
 
 from tests.agent.test_mcp_tools import STDIO
 from tests.fakes.model import echo
-from tests.fakes.server import Server
+from tests.fakes.speech import FakeSpeech
 from tests.fakes.telegram import TOKEN
 from tests.processes import MEDIA, midrun, read_lines, start, write_config
-
-
-class SpeechService(Server):
-    requests = 0
-
-    async def handle(self, request):
-        self.requests += 1
-        return web.json_response({"text": "Heard by the service."})
 
 
 async def test_normalize_prints_a_line_a_file_in_order(tmp_path):
@@ -35,7 +26,7 @@ async def test_normalize_prints_a_line_a_file_in_order(tmp_path):
 
 async def test_the_same_file_is_never_transcribed_twice(tmp_path):
     (tmp_path / "copy.oga").write_bytes((MEDIA / "returns.ogg").read_bytes())
-    async with SpeechService() as service:
+    async with FakeSpeech() as service:
         for _ in range(2):
             result = await midrun(
                 tmp_path, "normalize", MEDIA / "returns.ogg", "copy.oga", MIDRUN_SPEECH__BASE_URL=service.url
@@ -99,7 +90,7 @@ def capable(call):
 
 
 async def test_doctor_passes_a_sound_set_up_and_says_how_to_mend_a_broken_one(tmp_path, model, telegram):
-    async with SpeechService() as service:
+    async with FakeSpeech() as service:
         settings = {"model": {"base_url": model.base_url}, "speech": {"base_url": service.url}}
         bot = {"token": TOKEN, "api_url": telegram.url, "allow": [1]}
         model.script = capable
@@ -117,3 +108,12 @@ async def test_doctor_passes_a_sound_set_up_and_says_how_to_mend_a_broken_one(tm
     assert (broken.status, broken.out.count("FAIL")) == (1, 5), broken.out
     assert all(fix in broken.out for fix in ("--jinja", "model.vision = false", "@BotFather", "by hand"))
     assert "wrong-token" not in broken.out + broken.err
+
+
+async def test_doctor_sends_the_agents_real_tools_and_one_real_recording(tmp_path, model):
+    model.script = lambda call: call.fail(400, "Bad schema for stock.") if "stock" in call.tool_names else capable(call)
+    async with FakeSpeech() as service:
+        settings = {"model": {"base_url": model.base_url}, "speech": {"base_url": service.url}}
+        write_config(tmp_path, **settings, agents={"default": {"mcp": {"shop": STDIO}}})
+        result = await midrun(tmp_path, "doctor")
+    assert (result.status, "refuses the tools of agent default" in result.out, service.requests) == (1, True, 1)

@@ -20,7 +20,7 @@ from tests.console.helpers import add_operator, client, conversation, is_idle, s
 from tests.fakes.model import echo
 from tests.processes import API_TOKEN, MEDIA
 
-OPEN = {"GET /healthz", "GET /sign-in", "GET /static/theme.css", "GET /static/icon.svg"}
+OPEN = {"GET /healthz", "GET /readyz", "GET /sign-in", "GET /static/theme.css", "GET /static/icon.svg"}
 
 
 async def signed_in(browser, token=API_TOKEN):

@@ -178,7 +178,7 @@ async def test_taking_over_in_mid_run_replying_and_handing_back(serve, page, tel
     await page.locator("input[type=file]").set_input_files(MEDIA / "order-1042.png")
     await write(page, "We will send a *new* one.")
     assert await telegram.replies(2) == ["We will send a *new* one.", None]
-    assert telegram.sent[1]["document"] == {"name": "order-1042.png", "data": (MEDIA / "order-1042.png").read_bytes()}
+    assert telegram.sent[1]["photo"] == {"name": "order-1042.png", "data": (MEDIA / "order-1042.png").read_bytes()}
     await expect(page.locator(".message.team .fate")).to_have_text("Delivered")
 
     await page.locator("textarea").fill("An unsent draft")

@@ -45,7 +45,7 @@ async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, ser
 
 @pytest.mark.both_databases
 async def test_lists_and_conversations_come_in_pages(serve, model):
-    model.script = lambda call: call.fail(500) if call.last == "fail" else echo(call)
+    model.script = lambda call: call.answer("") if "fail" in call.text else echo(call)
     server = await serve()
     for number, text in enumerate(["fine", "fail", "fine", "fail", "fine"]):
         await server.send(text, session=str(number))

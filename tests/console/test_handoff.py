@@ -45,7 +45,7 @@ async def test_the_tool_flags_with_a_summary_and_does_not_silence_the_bot(serve,
 
 
 async def test_a_failed_run_flags(serve, model):
-    model.script = lambda call: call.fail(500)
+    model.script = lambda call: call.answer("")
     server = await serve()
     await server.send("Hello")
     assert "could not answer" in (await conversation(server, is_idle))["waiting"]["reason"]
@@ -161,7 +161,7 @@ async def test_the_team_chat_is_told_and_reminded_until_a_person_replies(serve, 
 
 
 async def test_an_alert_is_not_repeated_after_a_restart_and_is_erased_with_its_conversation(serve, telegram, model):
-    model.script = lambda call: call.fail(500)
+    model.script = lambda call: call.answer("")
     server = await serve(telegram={"alert_chat": TEAM_CHAT})
     await server.send("Hello", session="first")
     await telegram.replies(1, TEAM_CHAT)

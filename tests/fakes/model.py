@@ -21,6 +21,7 @@ class Call:
         self.body = body
         self.headers = headers
         self.messages = body["messages"] if "messages" in body else _as_messages(body)
+        self.prompt_tokens = 10
         self.cancelled = asyncio.Event()
         self.response = asyncio.get_running_loop().create_future()
 
@@ -36,6 +37,10 @@ class Call:
     @property
     def last(self):
         return _text(self.messages[-1])
+
+    @property
+    def is_neutral(self):
+        return self.text == "Say OK."
 
     @property
     def results(self):
@@ -83,7 +88,7 @@ class Call:
             return
         if "messages" in self.body:
             choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
-            self.raw({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}})
+            self.raw({"choices": [choice], "usage": {"prompt_tokens": self.prompt_tokens, "completion_tokens": 5}})
             return
         output = [message["reasoning"]] if "reasoning" in message else []
         if message["content"]:
@@ -96,6 +101,11 @@ class Call:
         self.raw(
             {"output": output, "incomplete_details": incomplete, "usage": {"input_tokens": 10, "output_tokens": 5}}
         )
+
+
+def rejecting(word):
+    """A script for a provider whose content policy refuses any request with that word in it."""
+    return lambda call: call.fail(400, "Flagged.", code="content_policy") if word in call.text else echo(call)
 
 
 def echo(call):
@@ -111,6 +121,8 @@ class FakeModel(Server):
         self._taken = 0
         self.check_spec = check_spec
         self.check_order = True
+        self.trouble = None
+        """An async function of the raw request that can answer in the server's place."""
 
     @property
     def base_url(self):
@@ -122,6 +134,8 @@ class FakeModel(Server):
         return self.calls[self._taken - 1]
 
     async def handle(self, request):
+        if self.trouble and (response := await self.trouble(request)) is not None:
+            return response
         schema = {"/v1/chat/completions": "CreateChatCompletionRequest", "/v1/responses": "CreateResponse"}.get(
             request.path
         )
@@ -182,9 +196,22 @@ def _broken_rule(call):
                 return "a tool call's arguments are not JSON"
     if owed or call.messages[-1]["role"] not in ("user", "tool"):
         return "the conversation must end with a user or tool message"
+    for tool in call.body.get("tools", []):
+        if problem := _incomplete(tool.get("function", tool)["parameters"]):
+            return problem
     return next(
         (f"bad tool name {name}" for name in call.tool_names if not re.fullmatch(r"[\w-]{1,64}", name, re.A)), None
     )
+
+
+def _incomplete(schema):
+    if isinstance(schema, dict):
+        if schema.get("type") == "object" and "properties" not in schema:
+            return "object schema missing properties"
+        if schema.get("type") == "array" and "items" not in schema:
+            return "array schema missing items"
+    inner = schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
+    return next(filter(None, map(_incomplete, inner)), None)
 
 
 @cache

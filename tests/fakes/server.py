@@ -48,3 +48,17 @@ class Server:
             while not (found := condition()):
                 await self._changed.wait()
         return found
+
+
+async def hang_up(request):
+    if request.transport:
+        request.transport.abort()
+    return web.Response()
+
+
+async def proxy_page(request, status=404):
+    return web.Response(status=status, text="<html>Nothing here</html>", content_type="text/html")
+
+
+async def wait_for(event):
+    await event.wait()

@@ -50,6 +50,7 @@ class FakeTelegram(Server):
         self.rate_limited = 0
         self.blocked = set()
         self.migrated = {}
+        self.direct_chats = set()
         self.admins = set()
         self.webhook = None
         self.before = {}
@@ -57,6 +58,10 @@ class FakeTelegram(Server):
         self.after = {}
         """By method: an async hook that runs once the request has taken effect."""
         self.lose_responses = lambda params: False
+        self.trouble = None
+        """An async function of the raw request that can answer in Telegram's place, as a proxy does."""
+        self.local_folder = None
+        """Makes it a server in local mode, which gives paths and serves no files."""
         self.update_ids = itertools.count(1000)
         self._message_ids = itertools.count(1)
         self._files = {}
@@ -118,6 +123,8 @@ class FakeTelegram(Server):
             return response.status
 
     async def handle(self, request):
+        if self.trouble and (response := await self.trouble(request)) is not None:
+            return response
         try:
             if request.path.replace("%3A", ":").startswith(f"/file/bot{self.token}/"):
                 return await self._download(request.path.rpartition("/")[2])
@@ -162,6 +169,8 @@ class FakeTelegram(Server):
         self.notify()
         if "download" in self.before:
             await self.before["download"](file_id)
+        if self.local_folder:
+            raise Refusal(404, "Not Found")
         return web.Response(body=self._files[file_id])
 
     async def _getMe(self):
@@ -204,7 +213,11 @@ class FakeTelegram(Server):
     async def _getFile(self, file_id):
         if len(self._files[file_id]) > FILE_LIMIT:
             raise Refusal(400, "Bad Request: file is too big")
-        return {"file_id": file_id, "file_unique_id": f"unique-{file_id}", "file_path": f"files/{file_id}"}
+        return {
+            "file_id": file_id,
+            "file_unique_id": f"unique-{file_id}",
+            "file_path": f"{self.local_folder or 'files'}/{file_id}",
+        }
 
     async def _getChatMember(self, chat_id, user_id):
         user = {"id": user_id, "is_bot": False, "first_name": f"User{user_id}"}
@@ -217,12 +230,14 @@ class FakeTelegram(Server):
 
     async def _sendMessage(self, **params):
         length = units(params["text"])
+        if "entities" in params:
+            del params["entities"][100:]  # In silence.
         if not params["text"].strip() or length > 4096:
             self._violate("the text is empty or too long")
         for entity in params.get("entities", []):
             if entity["offset"] + entity["length"] > length:
                 self._violate("an entity reaches past the text")
-            if "://" not in entity.get("url", "://"):
+            if "://" not in (url := entity.get("url", "://")) or ".invalid" in url:
                 raise Refusal(400, "Bad Request: entity URL is invalid: Wrong HTTP URL")
         return self._deliver(params)
 
@@ -237,6 +252,8 @@ class FakeTelegram(Server):
 
     def _deliver(self, params):
         chat_id, now = params["chat_id"], time.monotonic()
+        if chat_id in self.direct_chats and "direct_messages_topic_id" not in params:
+            self._violate("a direct messages chat needs the topic")
         if chat_id in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
         if chat_id in self.migrated:

@@ -3,6 +3,8 @@ import tracemalloc
 
 import pytest
 
+from tests.channels.test_telegram_kinds import RICH
+
 
 def message(number, sender="Ann", **fields):
     return {
@@ -122,3 +124,14 @@ def test_memory_does_not_hold_the_export(desk):
     tracemalloc.stop()
     assert len(found.chats[0].load()) == 1500
     assert peak < path.stat().st_size / 5
+
+
+def test_telegrams_own_chats_with_their_login_codes_are_never_played(desk):
+    own = [chat(*TALK, type="verification_codes"), chat(*TALK, type="replies"), chat(*TALK, name="Telegram", id=777000)]
+    assert [each.session for each in desk.find(export(desk, account(*own, chat(*TALK)))).chats] == ["Ann"]
+
+
+def test_rich_messages_and_checklists_give_their_words(desk):
+    for case in RICH:
+        [line] = desk.find(export(desk, chat(message(1, text="", **case["fields"])))).chats[0].load()
+        assert all(word in line.text for word in case["words"])

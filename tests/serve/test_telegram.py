@@ -155,7 +155,7 @@ async def test_a_bad_link_costs_only_its_formatting(serve, telegram, model):
     model.script = lambda call: call.answer("See [the terms](terms.md)")
     await serve()
     telegram.write(text="Terms?")
-    assert await telegram.replies(1) == ["See the terms"]
+    assert await telegram.replies(1) == ["See the terms (terms.md)"]
 
 
 async def test_each_agent_can_have_its_own_bot_and_model(serve, telegram, model):

@@ -115,6 +115,7 @@ async def test_a_send_whose_response_is_lost_is_recorded_as_uncertain(serve, tel
     telegram.write(text="Second")
     assert [text[-6:].strip() for text in await telegram.replies(4)] == ["First", "First", "First", "Second"]
     assert stored(tmp_path, "SELECT state FROM outbox ORDER BY id")[0] == ("uncertain",)
+    assert "may not have arrived" in stored(tmp_path, "SELECT flag FROM sessions")[0][0]
 
 
 async def test_a_file_over_the_limit_is_reported_and_the_text_is_answered(serve, telegram, model):

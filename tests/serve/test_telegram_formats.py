@@ -6,12 +6,11 @@ import pytest
 from telegram import User
 
 from midrun.intake.channel import Incoming
-from midrun.intake.channels.telegram.markup import to_messages
 from midrun.intake.channels.telegram.updates import read_update
 from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
 from midrun.memory.table import dump, load
 from midrun.memory.values import Item, Sender
-from tests.fakes.telegram import ME, group, mention, units
+from tests.fakes.telegram import ME, group, mention
 
 FILE = {"file_id": "f", "file_unique_id": "u"}
 SIZED = {**FILE, "width": 9, "height": 9, "duration": 1}
@@ -102,25 +101,6 @@ def test_mutated_updates_give_an_item_or_nothing():
             fields[name] = holder | {draw.choice([*holder]): draw.choice(junk)} if inner else draw.choice(junk)
         if isinstance(incoming := read(**fields), Incoming):
             assert load(Item, dump(incoming.item)) == incoming.item
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["<div>\nkept\n</div>", "from $5-$10", "2*3*4 = 24", "a || b || c", "[1]: a source", "snake_case_name", "<!-- -->"],
-)
-def test_what_only_looks_like_markup_stays(text):
-    assert to_messages(text, markdown=True) == [(text, [])]
-
-
-def test_random_markdown_keeps_its_words_and_fits():
-    draw, marks = random.Random(2), ["**", "`", "\n\n", "\n- ", "<b>", "🫖" * 700, "\n```\n", "_", "\n> ", "$", " "]
-    for _ in range(60):
-        words = [f"w{number}w" for number in range(80)]
-        parts = to_messages("".join(f"{draw.choice(marks)} {word} " for word in words), markdown=True)
-        assert all(word in "".join(text for text, _ in parts) for word in words)
-        for text, entities in parts:
-            assert units(text) <= 4096
-            assert all(each["offset"] + each["length"] <= units(text) for each in entities)
 
 
 def test_a_groups_key_always_begins_with_its_chat():

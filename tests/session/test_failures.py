@@ -7,7 +7,6 @@ from midrun.agent.session import run_transactions
 from midrun.agent.session.run_transactions import Ending, Replaced
 from midrun.memory import inbox, runs
 from midrun.memory.values import Answer, RunLog
-from tests.fakes.model import echo
 
 pytestmark = pytest.mark.both_databases
 
@@ -15,9 +14,10 @@ pytestmark = pytest.mark.both_databases
 async def test_a_failure_tells_the_sender_and_unread_messages_start_the_next_run(rig, model):
     await rig.start(max_messages_per_run=0)
     await rig.send("one")
-    call = await model.next_call()
+    await model.next_call()
     await rig.send("two")
-    call.fail(500)
+    for _ in range(3):
+        (await model.next_call()).answer("")
     following = await model.next_call()
     assert following.last == "Customer: one\n\nCustomer: two"
     following.answer("Both")
@@ -25,7 +25,7 @@ async def test_a_failure_tells_the_sender_and_unread_messages_start_the_next_run
     assert notice.startswith("Sorry, I could not answer")
     assert answer == "Both"
     assert [run["status"] for run in await rig.runs()] == ["failed", "completed"]
-    assert "HTTP 500" in (await rig.conversation()).session.flag
+    assert "were empty" in (await rig.conversation()).session.flag
 
 
 async def test_a_stop_acts_ahead_of_a_pending_item_which_then_waits_for_the_next_run(rig, model):
@@ -40,7 +40,7 @@ async def test_a_stop_acts_ahead_of_a_pending_item_which_then_waits_for_the_next
     assert await rig.replies() == []
     assert len(await rig.runs()) == 1
     assert (await rig.turn("three")).last.count("Customer") == 3
-    assert await rig.heard() == ["one", "two", "three"]
+    assert await rig.heard() == ["one", "two", "", "three"]
 
 
 async def test_a_stop_interrupts_a_read_only_tool_and_leaves_history_valid(rig, model):
@@ -61,27 +61,6 @@ async def test_new_starts_a_fresh_context_behind_what_was_unread(rig, model):
     await rig.send("Who am I?")
     hear("still the old talk")
     assert (await model.next_call()).text == "Customer: Who am I?"
-
-
-async def test_a_message_that_is_rejected_twice_is_replaced_by_a_note(rig, model):
-    model.script = lambda call: (
-        call.fail(400, "Flagged.", code="content_policy") if "POISON" in call.text else echo(call)
-    )
-    await rig.start()
-    for text in ("harmless", "POISON", "hello?", "and now?"):
-        await rig.send(text)
-        await rig.idle()
-    assert [run["status"] for run in await rig.runs()] == ["completed", "failed", "failed", "completed"]
-    assert all(words in model.calls[-1].text for words in ("harmless", "left out here", "hello?", "and now?"))
-
-
-async def test_a_refused_parameter_costs_no_message(rig, model):
-    model.script = lambda call: call.fail(400, "Unsupported.", param="temperature")
-    await rig.start()
-    for text in ("one", "two", "three"):
-        await rig.send(text)
-        await rig.idle()
-    assert model.calls[-1].last == "Customer: one\n\nCustomer: two\n\nCustomer: three"
 
 
 async def test_after_a_crash_the_run_goes_on_and_pending_items_are_normalized(rig, model):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from midrun.agent.loop.model_loop import MORE_WAITING
 from midrun.agent.session import run_transactions
 from midrun.agent.session.router import BacklogFull, Limits, accept
 from midrun.memory.values import Item, Sender
@@ -157,13 +158,16 @@ async def test_no_message_falls_between_a_finish_and_an_accept(rig, model):
     assert await rig.heard() == [str(number) for number in range(25)]
 
 
-async def test_messages_past_the_limit_wait_in_order_and_do_not_touch_the_run(rig, model):
+async def test_messages_past_the_limit_wait_in_order_and_the_model_is_told_so_once(rig, model):
     await rig.start(max_messages_per_run=1)
     await rig.send("one")
     await model.next_call()
     await rig.send("two")
+    await model.next_call()
+    receipts = [await rig.send("three")]
     call = await model.next_call()
-    receipts = [await rig.send("three"), await rig.send("four")]
+    receipts.append(await rig.send("four"))
+    assert call.last.endswith(f"Customer: two\n\n{MORE_WAITING}")
     assert [(each.delivered, each.queued) for each in receipts] == [(False, 1), (False, 2)]
     call.answer("one and two")
     following = await model.next_call()

@@ -74,7 +74,7 @@ class Storm:
         if outcome == "answer":
             self.answer(call)
         elif outcome == "fail":
-            call.fail(500)
+            call.fail(500, headers={"Retry-After": "0.01"})
         else:
             call.call_tools((outcome, {"order": f"{len(model.calls)}"}))
         await self.rig.db.write(lambda tx: None)

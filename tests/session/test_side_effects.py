@@ -35,14 +35,17 @@ async def test_a_note_still_being_transcribed_keeps_the_tool_from_running(rig, m
     assert rig.tools_used == []
 
 
-async def test_a_message_past_the_limit_keeps_it_from_running_too(rig, model):
-    await rig.start(max_messages_per_run=0)
-    await rig.send("Cancel 1057")
-    call = await model.next_call()
-    await rig.send("Don't")
-    call.call_tools(CANCEL)
-    assert (await model.next_call()).results == [step.SKIPPED]
-    assert rig.tools_used == []
+async def test_a_message_past_the_limit_keeps_it_from_running_and_the_next_run_goes_on(rig, model):
+    rig.on_tool = lambda use: use.finish("cancelled")
+    await rig.start(max_messages_per_run=20)
+    hear = await rig.send_voice()
+    for number in range(24):
+        await rig.send(f"message {number}")
+    model.script = lambda call: call.answer(call.last) if "cancelled" in call.results else call.call_tools(CANCEL)
+    hear("Cancel 1057")
+    assert await rig.replies() == ["cancelled"]
+    assert [[call["status"] for call in run["tool_calls"]] for run in await rig.runs()] == [["skipped"], ["done"]]
+    assert (len(model.calls), len(rig.tools_used), "message 23" in model.calls[1].text) == (3, 1, True)
 
 
 async def test_it_is_recorded_before_it_starts_and_a_stop_waits_for_it(rig, model):
@@ -87,7 +90,7 @@ async def test_after_a_timeout_the_outcome_is_unknown(rig, model):
     await rig.start()
     await rig.send("Refund 1057")
     (await model.next_call()).call_tools(("refund", {"order": "1057"}))
-    assert (await model.next_call()).results == [run_transactions.OUTCOME_UNKNOWN]
+    assert (await model.next_call()).results == [f"{run_transactions.OUTCOME_UNKNOWN} The tool did not answer in time."]
     assert "refund" in (await rig.conversation()).session.flag
 
 

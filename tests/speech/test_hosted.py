@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
+from midrun.common.trouble import Outage
 from midrun.media.errors import MediaError
 from midrun.media.speech import SpeechOptions
 from tests.speech.sounds import quiet, samples_of, write
@@ -89,9 +90,23 @@ async def test_a_long_recording_goes_in_pieces(service, transcriber_with, senten
     assert (await transcriber_with(base_url=service.url).transcribe(path)).text == "Hello. Hello."
 
 
-async def test_a_passing_failure_is_retried(service, transcriber_with, note):
-    service.answers = [(503, {})]
-    assert (await transcriber_with(base_url=service.url).transcribe(note)).text == "Hello."
+async def test_the_default_model_takes_its_language_as_a_list(service, transcriber_with, note):
+    await transcriber_with(base_url=service.url, language="en").transcribe(note)
+    [(_, _, fields)] = service.requests
+    assert (fields["languages[]"].get_payload(), "language" in fields) == ("en", False)
+
+
+async def test_a_recording_is_blamed_only_if_a_neutral_one_passes(service, transcriber_with, note):
+    refused, passed, transcriber = (400, {}), (200, {"text": ""}), transcriber_with(base_url=service.url)
+    service.answers = [refused, refused]
+    with pytest.raises(Outage) as failure:
+        await transcriber.transcribe(note)
+    assert failure.value.needs_person
+    service.answers = [refused, passed]
+    assert (await transcriber.transcribe(note)).text == "Hello."
+    service.answers = [refused, passed, refused, passed]
+    with pytest.raises(MediaError, match="HTTP 400"):
+        await transcriber.transcribe(note)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +121,7 @@ async def test_a_passing_failure_is_retried(service, transcriber_with, note):
 async def test_failures_name_a_cause_and_never_the_key(service, transcriber_with, note, caplog, answer, cause):
     caplog.set_level(logging.INFO)
     service.answers = [answer] * 3
-    with pytest.raises(MediaError, match=cause) as failure:
+    with pytest.raises(Outage, match=cause) as failure:
         await transcriber_with(base_url=service.url, api_key=KEY).transcribe(note)
     shown = "".join(traceback.format_exception(failure.value)) + caplog.text + repr(SpeechOptions(api_key=KEY))
     assert KEY not in shown

@@ -11,22 +11,26 @@ from math import inf
 import httpx
 
 from midrun.common.finding import Finding
-from midrun.common.retry import Outage, retry_after
+from midrun.common.proxies import proxy_exceptions
 from midrun.common.setting_types import revealed
+from midrun.common.trouble import Outage, outage_for_status
 from midrun.intake.channel import Capabilities, Channel, Outgoing, Part, Refused
 from midrun.intake.channels.http.settings import HttpSettings
 from midrun.intake.web import reply_record
 from midrun.memory.outbox import Reply
 
 SEND_SECONDS = 15
+REFUSALS = (400, 410, 413, 422)
+"""Statuses that are about one reply. Any other can come from a proxy, or a receiver that is being deployed."""
 
 
 class HttpChannel(Channel):
     def __init__(self, name: str, agent: str, settings: HttpSettings) -> None:
         super().__init__(name, agent)
         self.settings = settings
-        self.capabilities = Capabilities(pushes=bool(settings.callback_url), buttons=inf)
-        self._client = httpx.AsyncClient(timeout=SEND_SECONDS) if settings.callback_url else None
+        url = settings.callback_url
+        self.capabilities = Capabilities(pushes=bool(url), buttons=inf)
+        self._client = httpx.AsyncClient(timeout=SEND_SECONDS, mounts=proxy_exceptions(url)) if url else None
 
     def parts(self, outgoing: Outgoing) -> Sequence[Part]:
         return [partial(self._post, outgoing.reply)]
@@ -55,10 +59,10 @@ class HttpChannel(Channel):
         }
         response = await self._request("POST", body, headers)
         cause = f"the callback answered HTTP {response.status_code}"
-        if response.is_server_error or response.status_code in (408, 429):
-            raise Outage(cause, retry_after(response.headers.get("Retry-After")))
-        if not response.is_success:
+        if response.status_code in REFUSALS:
             raise Refused(cause)
+        if not response.is_success:
+            raise outage_for_status(response.status_code, cause, response.headers.get("Retry-After"))
 
     async def _request(self, method: str, body: bytes = b"", headers: dict[str, str] | None = None) -> httpx.Response:
         assert self._client and self.settings.callback_url

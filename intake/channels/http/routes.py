@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from midrun.agent.session.router import Receipt
 from midrun.common.setting_types import revealed
 from midrun.intake import web
 from midrun.intake.channel import Incoming, Services
@@ -17,7 +18,7 @@ from midrun.intake.channels.http.channel import HttpChannel
 from midrun.intake.session_keys import Origin
 from midrun.intake.web import TEXT_CHARS, Label
 from midrun.memory import outbox
-from midrun.memory.values import Command, Item, Mode, Sender
+from midrun.memory.values import Attachment, Command, Item, Mode, Sender
 
 LONGEST_WAIT = 300
 
@@ -60,8 +61,11 @@ class Api:
 
     async def send_message(self, request: Request) -> JSONResponse:
         """Accept a message. Once this has answered 202, the message is stored and will be answered."""
-        files = self._services.store.files
-        message, file = await web.read_body(request, NewMessage, files, self._settings.max_upload_mb)
+        async with self._services.store.new_files() as files:
+            receipt = await self._accept(*await web.read_body(request, NewMessage, files, self._settings.max_upload_mb))
+        return JSONResponse({"delivered": receipt.delivered, "queued": receipt.queued}, 202)
+
+    async def _accept(self, message: NewMessage, file: Attachment | None) -> Receipt:
         if not (file or message.command or (message.text or "").strip()):
             raise HTTPException(422, "Give text, a file, or both.")
         sender = Sender(message.sender or "", message.sender or "", message.language)
@@ -77,8 +81,7 @@ class Api:
         )
         incoming = Incoming(Origin(message.session, sender, mode=message.mode), item)
         [outcome] = await self._services.accept(self._channel_of(message.agent), [incoming])
-        receipt = web.receipt_of(outcome)
-        return JSONResponse({"delivered": receipt.delivered, "queued": receipt.queued}, 202)
+        return web.receipt_of(outcome)
 
     async def get_replies(
         self, session: str, after: After = 0, wait: Wait = 0, agent: str | None = None, mode: Mode = "live"

@@ -9,9 +9,9 @@ from telegram import ChatMember, User
 from telegram.error import InvalidToken, TelegramError
 
 from midrun.common.finding import Finding
-from midrun.common.retry import Outage
+from midrun.common.trouble import Outage
 from midrun.intake.channel import Accept, Capabilities, Channel, Outgoing, Part, TeamChat
-from midrun.intake.channels.telegram.bot import cause_of, chat_and_topic, open_bot, outage_of
+from midrun.intake.channels.telegram.bot import DIRECT, cause_of, destination, open_bot, outage_of
 from midrun.intake.channels.telegram.downloads import Downloads
 from midrun.intake.channels.telegram.pacing import Pacer
 from midrun.intake.channels.telegram.sending import reply_parts
@@ -63,12 +63,13 @@ class TelegramChannel(Channel):
             await self._ask(self._bot.set_webhook(url, allowed_updates=UPDATE_KINDS, secret_token=secret))
             return
         await self._ask(self._bot.delete_webhook())  # The backlog is kept.
-        request: dict[str, Any] = {"timeout": POLL_SECONDS, "allowed_updates": UPDATE_KINDS}
+        # The first poll does not wait, so that the end of an outage shows at once.
+        request: dict[str, Any] = {"timeout": 0, "allowed_updates": UPDATE_KINDS}
         while True:
             updates = await self._ask(self._bot.do_api_request("getUpdates", request, read_timeout=POLL_SECONDS + 10))
             await self.take_updates(updates, accept)
             # The next poll confirms this batch. Ids can start again lower, so no older offset is kept.
-            request.pop("offset", None)
+            request = {"timeout": POLL_SECONDS, "allowed_updates": UPDATE_KINDS}
             if updates:
                 request["offset"] = updates[-1]["update_id"] + 1
 
@@ -86,14 +87,15 @@ class TelegramChannel(Channel):
         return reply_parts(self._bot, outgoing)
 
     async def pace(self, address: str) -> None:
-        await self._pacer.wait(chat_and_topic(address)[0])
+        await self._pacer.wait(destination(address)["chat_id"])
 
     async def show_typing(self, address: str) -> None:
-        chat_id, topic = chat_and_topic(address)
-        await self._ask(self._bot.send_chat_action(chat_id, "typing", message_thread_id=topic))
+        if DIRECT not in address:  # A channel's direct messages have no indicator.
+            await self._ask(self._bot.send_chat_action(action="typing", **destination(address)))
 
     async def is_admin(self, origin: Origin) -> bool:
-        if origin.sender.id == origin.chat:  # An anonymous admin writes as the group.
+        # An anonymous admin writes as the group, and a topic of direct messages is its subscriber's own.
+        if origin.sender.id == origin.chat or origin.topic.startswith(DIRECT):
             return True
         try:
             member = await self._bot.get_chat_member(origin.chat, int(origin.sender.id), read_timeout=3)

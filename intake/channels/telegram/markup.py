@@ -1,30 +1,25 @@
-"""Text as Telegram messages: split within the length limit, with Markdown turned into entities."""
+"""Text as Telegram messages: split within its limits, with Markdown turned into entities."""
 
-import re
+from functools import lru_cache
 from typing import Any
 
-import telegramify_markdown
+from midrun.intake.formatted_text import Formatted, utf16_length
+from midrun.intake.markdown import from_markdown
 
 MESSAGE_UNITS = 4096
-
-# What the converter would swallow, though a chat reply means it literally: `Optional<str>` as
-# HTML, `$5-$9` as a formula, `2*3*4` as italics, `a || b` as a spoiler, `[1]: …` as a definition.
-_LITERAL = re.compile(r"<(?!https?://\S+>)|\$|(?<=[^\W_])\*(?=[^\W_])|(?<= )\|(?=\| )|(?<=\]):")
-# Noncharacters stand in for them meanwhile. They are as long in UTF-16, so offsets hold.
-_HIDDEN = dict(zip("<$*|:", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4", strict=True))
-_RESTORED = str.maketrans({stand_in: character for character, stand_in in _HIDDEN.items()})
+MESSAGE_ENTITIES = 100
+"""Telegram drops further ones in silence, and a link's address with them."""
 
 
-def to_messages(text: str, *, markdown: bool) -> list[tuple[str, list[dict[str, Any]]]]:
-    plain, entities = text, []
-    if markdown:
-        hidden = _LITERAL.sub(lambda match: _HIDDEN[match[0]], text)
-        converted, found = telegramify_markdown.convert(hidden, latex_escape=False)
-        if converted.strip():
-            plain, entities = converted.translate(_RESTORED), found
-    parts = telegramify_markdown.split_entities(plain, entities, MESSAGE_UNITS)
-    return [(part, [_restored(entity.to_dict()) for entity in marks]) for part, marks in parts]
+@lru_cache(maxsize=32)  # A reply is asked for its parts once for each of them.
+def to_messages(text: str, *, markdown: bool) -> list[Formatted]:
+    return (from_markdown(text) if markdown else Formatted(text)).split(MESSAGE_UNITS, MESSAGE_ENTITIES)
 
 
-def _restored(entity: dict[str, Any]) -> dict[str, Any]:
-    return {name: value.translate(_RESTORED) if isinstance(value, str) else value for name, value in entity.items()}
+def entities_of(message: Formatted) -> list[dict[str, Any]]:
+    entities = []
+    for span in message.spans:
+        offset, length = utf16_length(message.text[: span.start]), utf16_length(message.text[span.start : span.end])
+        entity = {"type": "text_link" if span.style == "link" else span.style, "offset": offset, "length": length}
+        entities.append(entity | ({"url" if span.style == "link" else "language": span.detail} if span.detail else {}))
+    return entities

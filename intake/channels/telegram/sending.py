@@ -10,8 +10,9 @@ from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, InputFile,
 from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, TelegramError
 
 from midrun.intake.channel import ChatMoved, Outgoing, OutgoingFile, Part, Readdressed, Refused, Uncertain
-from midrun.intake.channels.telegram.bot import address_of, cause_of, chat_and_topic, outage_of
-from midrun.intake.channels.telegram.markup import to_messages
+from midrun.intake.channels.telegram.bot import address_of, cause_of, destination, is_from_proxy, outage_of
+from midrun.intake.channels.telegram.markup import entities_of, to_messages
+from midrun.intake.formatted_text import Formatted
 
 UPLOAD_SECONDS = 120
 
@@ -22,7 +23,7 @@ def reply_parts(bot: Bot, outgoing: Outgoing) -> list[Part]:
     body, address = outgoing.reply.body, outgoing.reply.address
     # Only the model writes Markdown: an operator's asterisks, or a name in a notice, stay as they are.
     messages = to_messages(body.text, markdown=body.kind == "answer")
-    sends: list[_Send] = [partial(_send_text, bot, text, entities) for text, entities in messages]
+    sends: list[_Send] = [partial(_send_text, bot, text) for text in messages]
     sends += [partial(_send_file, bot, file) for file in outgoing.files]
     chat, _, asked = (body.answers or "").partition(":")
     if sends and chat.startswith("-") and chat == address.partition(":")[0]:  # In a group, show who is being answered.
@@ -34,15 +35,15 @@ def reply_parts(bot: Bot, outgoing: Outgoing) -> list[Part]:
 
 
 async def _send(bot: Bot, send: _Send, address: str) -> str:
-    chat_id, topic = chat_and_topic(address)
+    chat_id, _, topic = address.partition(":")
     try:
-        return f"{chat_id}:{(await send(chat_id=chat_id, message_thread_id=topic)).message_id}"
+        return f"{chat_id}:{(await send(**destination(address))).message_id}"
     except ChatMigrated as error:
-        moved = ChatMoved(str(chat_id), str(error.new_chat_id))
+        moved = ChatMoved(chat_id, str(error.new_chat_id))
         raise Readdressed(moved, address_of(moved.new, topic)) from None
-    except (BadRequest, Forbidden) as error:
-        raise Refused(cause_of(error, bot)) from None
     except TelegramError as error:
+        if isinstance(error, BadRequest | Forbidden) and not is_from_proxy(error):
+            raise Refused(cause_of(error, bot)) from None
         cause = error.__cause__
         never_left = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
         if isinstance(error, NetworkError) and isinstance(cause, httpx.HTTPError) and not never_left:
@@ -50,14 +51,15 @@ async def _send(bot: Bot, send: _Send, address: str) -> str:
         raise outage_of(error, bot) from None
 
 
-async def _send_text(bot: Bot, text: str, entities: list[dict[str, Any]], **where: Any) -> Message:
+async def _send_text(bot: Bot, text: Formatted, **where: Any) -> Message:
     where["disable_web_page_preview"] = True  # Fetching a preview would send whatever a URL holds to its host.
+    entities = MessageEntity.de_list(entities_of(text))
     try:
-        return await bot.send_message(text=text, entities=MessageEntity.de_list(entities) or None, **where)
+        return await bot.send_message(text=text.text, entities=entities or None, **where)
     except BadRequest as error:
         if not entities or not any(word in error.message.lower() for word in ("entit", "url")):
             raise
-        return await bot.send_message(text=text, **where)  # The words matter more than their formatting.
+        return await bot.send_message(text=text.spelled_out(), **where)  # The words matter more than their formatting.
 
 
 async def _send_file(bot: Bot, file: OutgoingFile, **where: Any) -> Message:

@@ -1,4 +1,4 @@
-"""An update as an item. Whatever has no text or file of its own gets a short description."""
+"""An update as an item: who sent it, where, and whether it is meant for the bot."""
 
 import json
 import logging
@@ -11,23 +11,19 @@ from telegram import Message, MessageEntity, User
 
 from midrun.agent.notices import language_for
 from midrun.intake.channel import Arrival, ChatMoved, Incoming
-from midrun.intake.channels.telegram.bot import address_of
+from midrun.intake.channels.telegram.bot import DIRECT, address_of
+from midrun.intake.channels.telegram.contents import PLACE, file_of, is_service, payload, typed_text
+from midrun.intake.recordings.telegram_rich_text import nodes, rich_text
 from midrun.intake.session_keys import Origin
 from midrun.memory.table import dump, load
-from midrun.memory.values import Attachment, Command, Item, Kind, Sender
+from midrun.memory.values import Command, Item, Sender
 
 UPDATE_KINDS = ["message", "edited_message", "callback_query"]
 NEAR_LENGTH_LIMIT = 3800
 """Clients split a long paste into parts of nearly 4096 characters."""
 OLD_EDIT = timedelta(days=1)
 
-_PLACE = {"message_id", "message_thread_id", "is_topic_message", "chat", "date"}
-_ENVELOPE = {
-    *_PLACE,
-    *("from", "sender_chat", "edit_date", "forward_origin", "reply_to_message", "external_reply", "quote"),
-    *("via_bot", "reply_markup", "caption"),
-}
-_SERVICE_WORDS = ("chat", "member", "pinned", "topic", "migrate", "timer", "boost", "access", "connected")
+QUOTED_FILE = "[The file is from the message that this one replies to]"
 
 log = logging.getLogger("midrun.telegram")
 
@@ -66,7 +62,7 @@ def _press(raw: dict[str, Any], me: User) -> Arrival | None:
     labels = [button["text"] for row in rows for button in row if button.get("callback_data") == press.get("data", "")]
     if not labels:
         return None
-    place = {name: asked[name] for name in _PLACE if name in asked}
+    place = {name: asked[name] for name in PLACE if name in asked}
     arrival = _incoming(raw, place | {"from": press["from"], "text": labels[0], "reply_to_message": asked}, me)
     assert isinstance(arrival, Incoming)
     return replace(arrival, item=replace(arrival.item, ref=None, command=None))
@@ -91,9 +87,11 @@ def _incoming(raw: dict[str, Any], body: dict[str, Any], me: User) -> Arrival:
         return ChatMoved(str(old or message.chat.id), str(new or message.chat.id))
     chat, is_edit = message.chat, "edited_message" in raw
     is_group = chat.type != "private"
-    topic = message.message_thread_id if message.is_topic_message else None
-    typed = _with_links(message)
-    description, file = _payload(message, body)
+    topic = str(message.message_thread_id or "") if message.is_topic_message else ""
+    if direct := message.direct_messages_topic:
+        topic = f"{DIRECT}{direct.topic_id}"
+    typed = typed_text(message, body)
+    description, file = payload(message, body)
     sender = _sender(message, typed)
     ref = f"{chat.id}:{message.message_id}"
     item = Item(
@@ -106,18 +104,22 @@ def _incoming(raw: dict[str, Any], body: dict[str, Any], me: User) -> Arrival:
         forwarded_from=_forwarded_from(message),
         album=message.media_group_id,
         more_coming=not is_edit and (bool(message.media_group_id) or len(message.text or "") >= NEAR_LENGTH_LIMIT),
-        title=chat.title if is_group else None,
+        title=chat.title if is_group and not direct else None,
     )
-    item = _with_quote(item, message)
+    item = _with_quote(item, message, body)
     if is_edit:
         is_old = bool(message.edit_date and message.edit_date - message.date > OLD_EDIT)
         item = replace(item, edits=ref, amends_only=is_old or bool(message.location))
     elif not message.forward_origin:
         item = replace(item, command=_command(message, me))
-    addressed = bool(item.command) or (_addresses(message, me) if is_group else not _is_service(message, body))
+    is_one_to_one = not is_group or (direct and not message.sender_chat)  # A channel's admins write as the channel.
+    addressed = bool(item.command) or (
+        not is_service(message, body) if is_one_to_one else _addresses(message, body, me)
+    )
+    item = _with_quoted_file(replace(item, addressed=addressed), message)
     return Incoming(
-        Origin(str(chat.id), sender, str(topic or ""), is_group),
-        load(Item, dump(replace(item, addressed=addressed))),  # The library checks no types, and the store must.
+        Origin(str(chat.id), sender, topic, is_group),
+        load(Item, dump(item)),  # The library checks no types, and the store must.
     )
 
 
@@ -129,70 +131,30 @@ def _sender(message: Message, typed: str) -> Sender:
     return Sender(str(user.id), user.full_name or "", language_for(typed, user.language_code))
 
 
-def _with_links(message: Message) -> str:
-    """The text or caption, followed by any link that it hides behind words."""
-    entities = (*message.entities, *message.caption_entities)
-    links = [f"[Link: {entity.url}]" for entity in entities if entity.url]
-    return "\n".join(filter(None, [message.text or message.caption, *links]))
-
-
-def _payload(message: Message, body: dict[str, Any]) -> tuple[str, Attachment | None]:
-    """A description and a file. An animation is also a document, and a venue a location, so the order matters."""
-    if message.text:
-        return "", None
-    if message.animation:
-        return "[An animation]", None
-    if message.photo:
-        return "", _attachment(max(message.photo, key=lambda size: size.width * size.height), "image")
-    if sound := message.voice or message.audio:
-        return "", _attachment(sound, "voice")
-    if video := message.video_note or message.video:
-        return "[A video; only its sound is passed on]", _attachment(video, "voice")
-    if message.document:
-        return "", _attachment(message.document, "file")
-    return f"[{_description(message, body)}]", None
-
-
-def _description(message: Message, body: dict[str, Any]) -> str:
-    if message.sticker:
-        return f"A sticker {message.sticker.emoji or ''}".strip()
-    if place := message.location:
-        named = f"{message.venue.title}, {message.venue.address}, " if message.venue else ""
-        return f"{'A live location' if place.live_period else 'A location'}: {named}{place.latitude}, {place.longitude}"
-    if contact := message.contact:
-        return f"A contact: {' '.join(filter(None, [contact.first_name, contact.last_name]))}, {contact.phone_number}"
-    if poll := message.poll:
-        return f"A poll: {poll.question} ({' / '.join(option.text for option in poll.options)})"
-    if dice := message.dice:
-        return f"A throw of {dice.emoji}: {dice.value}"
-    kinds = ", ".join(name.replace("_", " ") for name in body if name not in _ENVELOPE)
-    return f"A message of another kind: {kinds or 'unknown'}"
-
-
-def _attachment(file: Any, kind: Kind) -> Attachment:
-    return Attachment(file.file_unique_id, file.file_id, getattr(file, "file_name", None) or "", kind, file.file_size)
-
-
-def _is_service(message: Message, body: dict[str, Any]) -> bool:
-    names = [name for name in body if name not in _ENVELOPE]
-    is_content = message.text or message.effective_attachment
-    return not is_content and any(word in name for name in names for word in _SERVICE_WORDS)
-
-
 def _replied_to(message: Message) -> Message | None:
     """In a topic, every message replies to the one that opened it."""
     replied = message.reply_to_message
     return replied if replied and not replied.forum_topic_created else None
 
 
-def _with_quote(item: Item, message: Message) -> Item:
+def _with_quote(item: Item, message: Message, body: dict[str, Any]) -> Item:
     replied = _replied_to(message)
     # A voice note is quoted by its transcript, which the store has.
-    whole = (replied.text or replied.caption) if replied and not replied.voice else None
+    whole = None
+    if replied and not replied.voice:
+        whole = replied.text or replied.caption or rich_text(body["reply_to_message"].get("rich_message")) or None
     quote = message.quote.text if message.quote else whole
     if message.external_reply and not quote:
         quote = "a message in another chat"
     return replace(item, quote=quote, reply_to=f"{message.chat.id}:{replied.message_id}" if replied else None)
+
+
+def _with_quoted_file(item: Item, message: Message) -> Item:
+    """A file from another chat, or from talk among others in a group, has not been opened before."""
+    quoted = message.external_reply or (_replied_to(message) if message.chat.type != "private" else None)
+    if item.file or item.command or not item.addressed or not (file := quoted and file_of(quoted)):
+        return item
+    return replace(item, text=f"{item.text}\n{QUOTED_FILE}", file=file)
 
 
 def _forwarded_from(message: Message) -> str | None:
@@ -214,13 +176,17 @@ def _command(message: Message, me: User) -> Command | None:
     return commands.get(name) if target in ("", (me.username or "").lower()) else None
 
 
-def _addresses(message: Message, me: User) -> bool:
+def _addresses(message: Message, body: dict[str, Any], me: User) -> bool:
     replied = _replied_to(message)
     if replied and replied.from_user and replied.from_user.id == me.id:
         return True
     kinds: list[str | None] = [MessageEntity.MENTION, MessageEntity.BOT_COMMAND, MessageEntity.TEXT_MENTION]
     marked = message.parse_entities(kinds) if message.text else message.parse_caption_entities(kinds)
     handle = f"@{me.username}".lower()
+    for node in nodes(body.get("rich_message")):
+        mentioned = f"@{node.get('username')}{node.get('bot_command', '')}".lower()
+        if mentioned.endswith(handle) or (node.get("type") == "text_mention" and node["user"]["id"] == me.id):
+            return True
     return any(
         text.lower().endswith(handle) or (entity.user and entity.user.id == me.id) for entity, text in marked.items()
     )

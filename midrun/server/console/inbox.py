@@ -59,7 +59,7 @@ async def _page(site: Site, operator: str, view: View, number: int | None) -> HT
     values: dict[str, Any] = {"operator": operator, "view": view, "number": number, "conversation": None}
     values["agents"] = list(site.settings.agents)
     if view.part != "thread":
-        values |= await site.db.read(_list, view)
+        values |= await site.db.read(_list, view) | {"outages": await site.pipeline.health.outages()}
     if view.part != "list" and number:
         values |= await site.db.read(_thread, view, number)
     is_gone = view.part != "list" and number and not values["conversation"]

@@ -61,12 +61,14 @@ async def show_playground(
 async def say(request: Request, session: Name, agent: str | None = None) -> None:
     site = site_of(request)
     channel = Channel(CHANNEL, site.agent_named(agent))
-    said, file = await site.read_body(request, Said)
-    if not (file or said.text.strip()):
-        raise HTTPException(422, "Give text, a file, or both.")
-    item = Item(uuid.uuid4().hex, session, said.text, file, Sender(session, "Customer"), title=f"Playground {session}")
-    origin = Origin(session, item.sender, mode="test", session=session)
-    receipt_of(*await site.pipeline.accept(channel, [Incoming(origin, item)]))
+    async with site.posted(request, Said) as (said, file):
+        if not (file or said.text.strip()):
+            raise HTTPException(422, "Give text, a file, or both.")
+        item = Item(
+            uuid.uuid4().hex, session, said.text, file, Sender(session, "Customer"), title=f"Playground {session}"
+        )
+        origin = Origin(session, item.sender, mode="test", session=session)
+        receipt_of(*await site.pipeline.accept(channel, [Incoming(origin, item)]))
 
 
 def _conversation(tx: Tx, key: SessionKey) -> Conversation | None:

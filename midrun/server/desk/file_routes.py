@@ -10,7 +10,7 @@ from fastapi import Path as InPath
 from fastapi.responses import FileResponse
 
 from midrun.media.errors import MediaError
-from midrun.memory import copies, file_store
+from midrun.memory import copies, file_links
 from midrun.memory.store import Store
 from midrun.pages.bubbles import saved_name
 from midrun.server.site import site_of
@@ -55,13 +55,11 @@ async def get_audio(request: Request, name: StoredName) -> FileResponse:
 async def _make_playable(store: Store, name: str) -> str:
     path = await _path(store, name)
     try:
-        copy = await store.files.add_bytes(await asyncio.to_thread(_as_mp3, path), ".mp3")
+        sound = await asyncio.to_thread(_as_mp3, path)
     except MediaError as error:
         raise HTTPException(415, f"The file cannot be played: {error}.") from None
-    if not await store.db.write(copies.keep, name, PLAYABLE, copy) and not await store.db.read(
-        file_store.is_linked, copy
-    ):
-        await store.files.remove([copy])
+    async with store.new_files() as files:
+        await store.db.write(copies.keep, name, PLAYABLE, copy := await files.add_bytes(sound, ".mp3"))
     return copy
 
 
@@ -86,7 +84,7 @@ async def _path(store: Store, name: str) -> Path:
 
 async def stored_path(store: Store, name: str) -> Path | None:
     """None unless a conversation has the file."""
-    if not await store.db.read(file_store.is_linked, name):
+    if not await store.db.read(file_links.is_linked, name):
         return None
     try:
         path = await store.files.path(name)

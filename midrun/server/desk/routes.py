@@ -126,11 +126,13 @@ async def take_over(request: Request, session: Found, operator: Acting) -> dict[
 @_actions.post("/replies", status_code=202, openapi_extra=body_schema(NewReply))
 async def reply(request: Request, session: Found, operator: Acting) -> dict[str, Any]:
     """Reply as a person, with text, a file or both. This takes the conversation over."""
-    fields, file = await site_of(request).read_body(request, NewReply)
-    if not (file or fields.text.strip()):
-        raise HTTPException(422, "Give text, a file, or both.")
-    body = outbox.Body(fields.text.strip(), author=operator, files=(file,) if file else (), buttons=(*fields.buttons,))
-    await site_of(request).db.write(handoff.reply, session.id, body, fields.id)
+    async with site_of(request).posted(request, NewReply) as (fields, file):
+        if not (file or fields.text.strip()):
+            raise HTTPException(422, "Give text, a file, or both.")
+        body = outbox.Body(
+            fields.text.strip(), author=operator, files=(file,) if file else (), buttons=(*fields.buttons,)
+        )
+        await site_of(request).db.write(handoff.reply, session.id, body, fields.id)
     return await _state(request, session)
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import hashlib
-import os
-import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -58,7 +56,7 @@ class Reader:
         self._in_progress: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         # Apart, so that a photo never waits for a thread behind slow work of another kind.
         self._threads = {kind: FairThreads(usable_cores(), kind) for kind in ("image", "document", "ocr")}
-        self._threads["background"] = FairThreads(1, "background-ocr", _lower_priority)
+        self._threads["background"] = FairThreads(1, "background-ocr", niceness=19)
 
     async def read(
         self,
@@ -162,8 +160,3 @@ def _open_file(path: Path, kind: Kind) -> tuple[str, list[Picture]]:
 
 def _suffix(picture: Picture) -> str:
     return ".png" if picture.mime == "image/png" else ".jpg"
-
-
-def _lower_priority() -> None:
-    if sys.platform == "linux":  # Elsewhere it would slow the whole process, and not this thread alone.
-        os.nice(19)

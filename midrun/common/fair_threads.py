@@ -1,6 +1,8 @@
 """Threads that are shared fairly among those that the work is for, and in which short jobs pass long ones."""
 
 import asyncio
+import os
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -17,6 +19,7 @@ T = TypeVar("T")
 
 LONGEST_WAIT = 30.0
 """Seconds for which later jobs may pass one: a bound, so that none starves."""
+FURTHER_NICENESS = 10
 
 _owner: ContextVar[Hashable] = ContextVar("owner", default=None)
 
@@ -35,20 +38,26 @@ class _Job:
     work: Callable[[threading.Event], Any]
     owner: Hashable
     turn: float
+    is_first: bool = False
     abandoned: threading.Event = field(default_factory=threading.Event)
     started: Future[None] = field(default_factory=Future)
     result: Future[Any] = field(default_factory=Future)
 
 
 class FairThreads:
-    """One owner can fill all `count` threads. One more is kept, so that a newcomer starts at once."""
+    """One owner can fill all `count` threads, but only their first job has a full claim on the processor.
 
-    def __init__(self, count: int, name: str, initializer: Callable[[], None] | None = None) -> None:
+    One more thread is kept, so that a newcomer starts at once.
+    """
+
+    def __init__(self, count: int, name: str, niceness: int = 0) -> None:
         self._count = count
-        self._pool = ThreadPoolExecutor(count + 1, name, initializer)
+        self._first_jobs = ThreadPoolExecutor(count + 1, name, _be_nice, (niceness,))
+        self._further_jobs = ThreadPoolExecutor(count, f"{name}-further", _be_nice, (niceness + FURTHER_NICENESS,))
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
         self._running: Counter[Hashable] = Counter()
+        self._with_first_job: set[Hashable] = set()
 
     async def run(self, work: Callable[[threading.Event], T], size: float = 0) -> T:
         """`work` is given an event that is set once nobody waits for it. Later jobs may pass it for `size` seconds."""
@@ -70,7 +79,8 @@ class FairThreads:
             for job in self._waiting:
                 job.started.cancel()
             self._waiting.clear()
-        await asyncio.to_thread(self._pool.shutdown, wait)
+        for pool in (self._first_jobs, self._further_jobs):
+            await asyncio.to_thread(pool.shutdown, wait)
 
     def _start_due(self) -> None:
         while self._waiting and (busy := self._running.total()) <= self._count:
@@ -79,9 +89,11 @@ class FairThreads:
                 return
             self._waiting.remove(job)
             if job.started.set_running_or_notify_cancel():
+                job.is_first = job.owner not in self._with_first_job
                 self._running[job.owner] += 1
+                self._with_first_job.add(job.owner)
                 job.started.set_result(None)
-                self._pool.submit(self._work_on, job)
+                (self._first_jobs if job.is_first else self._further_jobs).submit(self._work_on, job)
 
     def _work_on(self, job: _Job) -> None:
         try:
@@ -92,4 +104,11 @@ class FairThreads:
         finally:
             with self._lock:
                 self._running -= Counter([job.owner])
+                if job.is_first:
+                    self._with_first_job.remove(job.owner)
                 self._start_due()
+
+
+def _be_nice(niceness: int) -> None:
+    if sys.platform == "linux":  # Elsewhere it would slow the whole process, and not this thread alone.
+        os.nice(niceness)

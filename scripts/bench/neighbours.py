@@ -9,7 +9,9 @@ from statistics import median
 from typing import Any
 
 import fpdf
+import numpy as np
 
+from midrun.media.speech.audio import decode
 from scripts.stage import open_stage, parser, print_table
 from tests.processes import MEDIA
 from tests.speech.sounds import write
@@ -20,7 +22,7 @@ _numbers = itertools.count()
 
 def unique(name: str) -> bytes:
     """With bytes after its end, so that no cache knows it."""
-    return (MEDIA / name).read_bytes() + str(next(_numbers)).encode()
+    return bytes((MEDIA / name).read_bytes()) + str(next(_numbers)).encode()
 
 
 def vector_heavy_pdf() -> bytes:
@@ -63,10 +65,6 @@ async def measure(noise: Callable[[Any], list[bytes]] | None, postgres: bool) ->
 
 
 def long_notes(folder: Any) -> list[bytes]:
-    import numpy as np
-
-    from midrun.media.speech.audio import decode
-
     sentence = np.frombuffer(b"".join(decode(MEDIA / "correction.ogg")), np.int16).astype(np.float32) / 32768
     return [write(folder / "long.ogg", np.tile(sentence, 60 + number)).read_bytes() for number in range(4)]
 

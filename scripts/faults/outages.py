@@ -23,8 +23,9 @@ def outages(model: Any, speech: Any, telegram: Any, callback: Any, pid: int) -> 
         "a revoked key": _error(401),
         "no credit": _error(400, "Your credit balance is too low."),
     }
-    of_telegram = common | {"502": partial(proxy_page, status=502), "a revoked token": _telegram_error(401)}
-    ways = {
+    bad_gateway: Answer = partial(proxy_page, status=502)
+    of_telegram = common | {"502": bad_gateway, "a revoked token": _telegram_error(401)}
+    ways: dict[str, tuple[Any, dict[str, Answer | None]]] = {
         "model": (model, of_openai | {"an error in a 200": _error(200)}),
         "speech": (speech, of_openai),
         "Telegram": (telegram, of_telegram | {"429": _telegram_error(429, retry_after=10)}),

@@ -1,4 +1,4 @@
-"""Drives mixed traffic through `midrun serve` while the model, speech service, channel, callback and disk fail in turn."""
+"""Drives mixed traffic while the model, speech service, channel, callback and disk each fail in turn."""
 
 import asyncio
 import random

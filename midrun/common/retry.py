@@ -1,11 +1,13 @@
 """Trying again, with pauses that grow."""
 
 import asyncio
+import random
+import time
 from collections.abc import Awaitable, Callable
 from math import inf
 from typing import TypeVar
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential, wait_random
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from midrun.common.work_clock import waiting
 
@@ -27,10 +29,10 @@ async def retry(
 ) -> T:
     """Repeat `work` while it raises `on`, and raise its last error once `retries` or `seconds` are spent.
 
-    An error's own `retry_after` replaces the pause. `on_failure` is called before each pause.
+    A pause is as long as the work has been failing. An error's own `retry_after` replaces the pause.
+    `on_failure` is called before each pause.
     """
-    # Jitter keeps work that failed together from coming back together.
-    backoff = wait_exponential(FIRST_PAUSE, longest_pause) + wait_random(0, min(FIRST_PAUSE, longest_pause) / 2)
+    failing_since = began_at = time.monotonic()
 
     def error_of(state: RetryCallState) -> E:
         return state.outcome.exception()  # type: ignore[union-attr, return-value]
@@ -39,12 +41,23 @@ async def retry(
         if (reporting := on_failure(error_of(state))) is not None:
             await reporting
 
-    async def attempt() -> T:  # Tenacity awaits only what is declared async, which a lambda is not.
+    def pause_after(state: RetryCallState) -> float:
+        nonlocal failing_since
+        now = time.monotonic()
+        if now - began_at > longest_pause:  # It had been working, as a poll loop does, so this failure is a new one.
+            failing_since = now
+        seconds = min(max(now - failing_since, FIRST_PAUSE), longest_pause)
+        # Jitter keeps work that failed together from coming back together.
+        return getattr(error_of(state), "retry_after", None) or seconds * random.uniform(0.8, 1)
+
+    async def attempt() -> T:
+        nonlocal began_at
+        began_at = time.monotonic()
         return await work()
 
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(on),
-        wait=lambda state: getattr(error_of(state), "retry_after", None) or backoff(state),
+        wait=pause_after,
         stop=lambda state: state.attempt_number > retries or (state.seconds_since_start or 0) > seconds,
         before_sleep=before_pause,
         sleep=_pause,

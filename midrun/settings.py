@@ -49,6 +49,7 @@ class ModelSettings(Section):
 
 
 class SpeechSettings(Section):
+    engine: Literal["auto", "parakeet", "whisper"] = "auto"
     model: str = "small"
     language: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -75,6 +76,8 @@ class SpeechSettings(Section):
         """Checked here, since a server loads the model only when a customer's note is waiting for it."""
         if not (self.base_url or self.model in (*SIZES, *ALIASES) or Path(self.model).parent.name):
             raise ValueError(f"speech.model must be a folder, a Hugging Face repository or one of {', '.join(SIZES)}")
+        if "model" in self.model_fields_set and "engine" not in self.model_fields_set:
+            self.engine = "whisper"  # Whoever names a Whisper model means that it should hear their notes.
         return self
 
 

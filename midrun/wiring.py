@@ -107,6 +107,7 @@ async def open_reader(
         tuple(speech.vocabulary),
         speech.base_url,
         revealed(speech.api_key),
+        speech.engine,
     )
     async with AsyncExitStack() as stack:
 

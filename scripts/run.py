@@ -23,7 +23,8 @@ TASKS = {
 FETCH_SPEECH_MODEL = """
 import asyncio
 from midrun.media.speech import SpeechOptions, open_transcriber
-asyncio.run(open_transcriber(SpeechOptions()).load())
+for engine in ("auto", "whisper"):
+    asyncio.run(open_transcriber(SpeechOptions(engine=engine)).load())
 """
 
 

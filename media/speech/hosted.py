@@ -39,6 +39,7 @@ class _Refused(Exception):
 
 
 class HostedEngine:
+    name = "the hosted service"
     segment_seconds = 300  # under 10 MB as WAV, which every service takes
     parallel = 8
 

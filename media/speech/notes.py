@@ -10,6 +10,7 @@ from typing import Protocol
 from midrun.common.fair_threads import FairThreads
 from midrun.media.speech import audio
 from midrun.media.speech.interface import Transcript
+from midrun.media.speech.numbers import has_long_run, with_digits
 from midrun.media.speech.segments import Voice, cut
 
 UNSPACED_LANGUAGES = {"ja", "km", "lo", "my", "th", "yue", "zh"}
@@ -21,12 +22,16 @@ class Heard:
     text: str
     language: str | None
     doubtful: bool
+    unsure_number: bool = False
 
 
 NOTHING = Heard("", None, doubtful=False)
 
 
 class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
     segment_seconds: int  # the longest segment that it takes
     parallel: int  # how many segments it works on at once
 
@@ -65,10 +70,12 @@ class NoteReader:
                 task.cancel()
             await asyncio.gather(*hearing, return_exceptions=True)
         whole = join(heard)
-        return Transcript(whole.text, whole.language, seconds, whole.doubtful)
+        text = with_digits(whole.text, whole.language)
+        return Transcript(text, whole.language, seconds, whole.doubtful or whole.unsure_number or has_long_run(text))
 
-    async def check(self) -> None:
+    async def check(self) -> str:
         await self._engine.check()
+        return self._engine.name
 
     async def close(self) -> None:
         await self._decoders.close()
@@ -86,4 +93,4 @@ def join(heard: Sequence[Heard]) -> Heard:
     language = _main_language(heard)
     text = ("" if language in UNSPACED_LANGUAGES else " ").join(part.text for part in heard if part.text)
     doubted = sum(len(part.text) for part in heard if part.doubtful)
-    return Heard(text, language, doubtful=doubted > DOUBTFUL_SHARE * len(text))
+    return Heard(text, language, doubted > DOUBTFUL_SHARE * len(text), any(part.unsure_number for part in heard))

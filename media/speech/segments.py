@@ -25,7 +25,7 @@ TRACE_OF_VOICE = 0.15
 POSSIBLE_VOICE = 0.35
 CLEAR_VOICE = 0.9
 CLEAR_SECONDS = 0.09  # the vowel of a quick "no"
-MARGIN = RATE // FRAME  # frames kept around the voice: the detector is late on soft first and last sounds
+MARGIN_SECONDS = 1  # kept around the voice: the detector is late on soft first and last sounds
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,10 @@ class Voice:
     def part(self, first_frame: int, end_frame: int) -> "Voice":
         sound = self.sound.get_sample_slice(first_frame * FRAME, end_frame * FRAME)
         return Voice(sound, self.chances[first_frame:end_frame])
+
+    def trimmed(self, margin_seconds: float) -> "Voice":
+        voiced, margin = np.flatnonzero(self.chances >= TRACE_OF_VOICE), round(margin_seconds * RATE / FRAME)
+        return self.part(max(0, int(voiced[0]) - margin), int(voiced[-1]) + 1 + margin)
 
     def halves(self) -> list["Voice"]:
         parts = _split_at_pause(self.sound, len(self.sound) * 2 // 3)
@@ -100,8 +104,7 @@ def _find_voice(sound: AudioSegment) -> Voice | None:
     chances = get_vad_model()(np.pad(samples, (0, FRAME - len(samples) % FRAME))).ravel()
     if chances.max() < POSSIBLE_VOICE:
         return None
-    voiced = np.flatnonzero(chances >= TRACE_OF_VOICE)
-    return Voice(sound, chances).part(max(0, int(voiced[0]) - MARGIN), int(voiced[-1]) + 1 + MARGIN)
+    return Voice(sound, chances).trimmed(MARGIN_SECONDS)
 
 
 def _sound(pcm: bytes) -> AudioSegment:

@@ -23,8 +23,8 @@ class LazyTranscriber:
     async def transcribe(self, path: Path, likely: Sequence[str] = ()) -> Transcript:
         return await (await self._reader()).read(path, likely)
 
-    async def check(self) -> None:
-        await (await self._reader()).check()
+    async def check(self) -> str:
+        return await (await self._reader()).check()
 
     async def close(self) -> None:
         loading, self._loading = self._loading, None

@@ -75,10 +75,7 @@ async def _check_media(settings: Settings) -> AsyncIterator[Finding]:
     try:
         with tempfile.TemporaryDirectory() as folder:
             async with wiring.open_reader(settings, Files(Path(folder))) as reader:
-                await reader.transcriber.check()
-        yield Finding(
-            "ok", "Speech", "the hosted service" if settings.speech.base_url else f"Whisper {settings.speech.model}"
-        )
+                yield Finding("ok", "Speech", await reader.transcriber.check())
     except (MediaError, Outage, UserError) as error:
         yield Finding("FAIL", "Speech", str(error), "Check the [speech] settings. A local model is downloaded once.")
     if await asyncio.to_thread(tesseract.languages):

@@ -1,4 +1,4 @@
-"""Times midrun's transcription against faster-whisper's, on the same weights and the same CPU.
+"""Times midrun's transcription, with its defaults, against faster-whisper's small model on the same CPU.
 
 Run it from the repository's root on a quiet machine: `python -m scripts.bench.speech`.
 Tables go to standard output, progress to standard error.
@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,15 +24,30 @@ from rich.progress import track
 
 from midrun.common.cores import usable_cores
 from midrun.media.speech import SpeechOptions, open_transcriber
-from midrun.media.speech.models import ctranslate2_model
+from midrun.media.speech.interface import PARAKEET_LANGUAGES
+from midrun.media.speech.whisper.models import ctranslate2_model
 from scripts.bench.speech_chart import write_chart
-from scripts.bench.speech_clips import GROUPS, Clip, as_note, long_notes, read_clips, silence, word_error_rate
+from scripts.bench.speech_clips import Clip, as_note, long_notes, read_clips, silence, under_noise, word_error_rate
 
 ROOT = Path(__file__).resolve().parents[2]
 SHORT_SECONDS = 15
 BATCH_SIZE = 100
-PARTS = ["short", "long", "noise"]
-STOCK, TUNED, BATCHED, OURS = "Stock `transcribe()`", "Tuned `transcribe()`", "`BatchedInferencePipeline`", "midrun"
+NOISE_DECIBELS = 5
+PARTS = ["load", "short", "noisy", "others", "long", "no-speech"]
+STOCK, TUNED, BATCHED = "Stock `transcribe()`", "Tuned `transcribe()`", "`BatchedInferencePipeline`"
+OURS, TOLD = "midrun", "midrun, the language known"
+LOAD = """
+import asyncio, pathlib, resource, sys, time
+start = time.perf_counter()
+from midrun.media.speech import SpeechOptions, open_transcriber
+async def main():
+    transcriber = open_transcriber(SpeechOptions(device="cpu"))
+    await transcriber.load()
+    print(f"Loading, imports included: {time.perf_counter() - start:.1f} s.")
+    await transcriber.transcribe(pathlib.Path(sys.argv[1]))
+    print(f"Peak memory after a note: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB.")
+asyncio.run(main())
+"""
 
 Method = Callable[[Clip], str]
 
@@ -45,8 +61,8 @@ class Results:
         return sum(self.seconds[note] for note in notes)
 
 
-def baselines(model: str) -> dict[str, Method]:
-    whisper = WhisperModel(str(ctranslate2_model(model)), "cpu", compute_type="int8", cpu_threads=usable_cores())
+def baselines() -> dict[str, Method]:
+    whisper = WhisperModel(str(ctranslate2_model("small")), "cpu", compute_type="int8", cpu_threads=usable_cores())
 
     def through(transcribe: Callable[..., Any], note: Clip, **options: object) -> str:
         segments, _ = transcribe(str(note.path), **options)
@@ -72,7 +88,7 @@ def race(methods: dict[str, Method], notes: Sequence[Clip], label: str) -> dict[
     return results
 
 
-def run_command(notes: Sequence[Clip], model: str, folder: Path) -> tuple[list[str], float]:
+def run_command(notes: Sequence[Clip], folder: Path) -> tuple[list[str], float]:
     """The texts from one `midrun normalize` with nothing remembered, and its seconds from start to exit."""
     command: list[str | Path] = [
         Path(sys.executable).with_name("midrun"),
@@ -81,7 +97,7 @@ def run_command(notes: Sequence[Clip], model: str, folder: Path) -> tuple[list[s
         "--json",
     ]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MIDRUN_")}
-    environment |= {"MIDRUN_SPEECH__MODEL": model, "MIDRUN_SPEECH__DEVICE": "cpu"}
+    environment |= {"MIDRUN_SPEECH__DEVICE": "cpu"}
     with TemporaryDirectory(dir=folder) as fresh:
         start = time.perf_counter()
         output = subprocess.run(command, cwd=fresh, env=environment, check=True, stdout=subprocess.PIPE).stdout
@@ -89,40 +105,39 @@ def run_command(notes: Sequence[Clip], model: str, folder: Path) -> tuple[list[s
     return [json.loads(line)["text"] for line in output.splitlines()], seconds
 
 
-def print_table(title: str, notes: Sequence[Clip], rows: dict[str, tuple[list[str], float]]) -> None:
-    """`rows` holds each method's texts and total seconds. The first is the baseline."""
-    groups = {name: [i for i, note in enumerate(notes) if note.group == name] for name in GROUPS.values()}
-    groups = {name: members for name, members in groups.items() if members}
-    words = {name: sum(len(notes[i].text.split()) for i in members) for name, members in groups.items()}
-    mean = sum(note.seconds for note in notes) / len(notes)
-    print(f"\n### {title} ({len(notes)} notes, mean {mean:.1f} s)\n")
-    print("| Method | Seconds a note | Speed |", *(f"WER, {name} ({words[name]} words) |" for name in groups))
-    print("|---|" + "---:|" * (2 + len(groups)))
-    for method, (texts, seconds) in rows.items():
-        rates = [word_error_rate([notes[i] for i in m], [texts[i] for i in m]) for m in groups.values()]
-        speed = rows[STOCK][1] / seconds
-        print(f"| {method} | {seconds / len(notes):.2f} | {speed:.1f}x |", *(f"{r:.1f}% |" for r in rates))
-    sys.stdout.flush()
+def print_tables(title: str, notes: Sequence[Clip], results: dict[str, Results]) -> None:
+    """Each source of clips apart, and then all together."""
+    sources = dict.fromkeys(note.source for note in notes)
+    groups = {source: [note for note in notes if note.source == source] for source in sources}
+    print(f"\n### {title}\n\n| Notes | Method | Seconds a note | Speed | Word errors |\n|---|---|---:|---:|---:|")
+    for source, group in (groups | {"All": list(notes)} if len(groups) > 1 else groups).items():
+        words, mean = sum(len(note.text.split()) for note in group), sum(note.seconds for note in group) / len(group)
+        label = f"{source}: {len(group)} notes, {words} words, mean {mean:.1f} s"
+        for method, result in results.items():
+            seconds = result.total_seconds(group)
+            speed = results[STOCK].total_seconds(group) / seconds
+            errors = word_error_rate(group, [result.texts[note] for note in group])
+            print(f"| {label} | {method} | {seconds / len(group):.3f} | {speed:.1f}x | {errors:.1f}% |", flush=True)
+            label = ""
 
 
-def row(results: Results, notes: Sequence[Clip]) -> tuple[list[str], float]:
-    return [results.texts[note] for note in notes], results.total_seconds(notes)
+def compare(title: str, notes: Sequence[Clip], methods: dict[str, Method], *names: str) -> dict[str, Results]:
+    results = race({name: methods[name] for name in names}, notes, title)
+    print_tables(title, notes, results)
+    print(f"\nSpeech that midrun returned empty: {sum(not text for text in results[OURS].texts.values())}.")
+    return results
 
 
-def short_notes(methods: dict[str, Method], notes: list[Clip], arguments: argparse.Namespace, folder: Path) -> None:
-    racing = {name: methods[name] for name in (STOCK, TUNED, OURS)}
-    race(racing, notes[:1], "Warming up")
-    results = race(racing, notes, "Short notes")
-    print_table("One note at a time", notes, {name: row(result, notes) for name, result in results.items()})
-    empty = sum(not text for text in results[OURS].texts.values())
-    print(f"\nSpeech that midrun returned empty: {empty} of {len(notes)}.")
+def short_notes(methods: dict[str, Method], notes: list[Clip], chart: Path, folder: Path) -> None:
+    results = compare("One note at a time", notes, methods, STOCK, TUNED, OURS)
     means = {name.replace("`", ""): result.total_seconds(notes) / len(notes) for name, result in results.items()}
-    title = f"Time to transcribe a voice note: Whisper {arguments.model}, {usable_cores()} CPU cores"
-    write_chart(means, title, arguments.chart)
+    write_chart(means, f"Time for a voice note on {usable_cores()} CPU cores, against faster-whisper small", chart)
 
     batch = spread(notes, BATCH_SIZE)
-    rows = {STOCK: row(results[STOCK], batch), "`midrun normalize`": run_command(batch, arguments.model, folder)}
-    print_table("A batch; midrun's start-up is counted, stock's is not", batch, rows)
+    texts, seconds = run_command(batch, folder)
+    ours = Results(dict(zip(batch, texts, strict=True)), dict.fromkeys(batch, seconds / len(batch)))
+    title = "A batch; midrun's start-up is counted, stock's is not. Only the time of all is meaningful"
+    print_tables(title, batch, {STOCK: results[STOCK], "`midrun normalize`": ours})
 
 
 def spread(notes: list[Clip], count: int) -> list[Clip]:
@@ -135,7 +150,6 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=Path, default=ROOT.parent / "shared/data/speech", help="has manifest.jsonl")
     parser.add_argument("--half", choices=["held-out", "tuning"], default="held-out")
-    parser.add_argument("--model", default=SpeechOptions.model)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--limit", type=int, default=sys.maxsize, help="fewer short notes, for a quick look")
     parser.add_argument("--chart", type=Path, default=ROOT / "docs/images/speech.svg")
@@ -144,23 +158,34 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    clips = read_clips(arguments.clips, arguments.half)
-    transcriber = open_transcriber(SpeechOptions(model=arguments.model, device="cpu"))
+    clips, parts = read_clips(arguments.clips, arguments.half), arguments.parts
+    short = [clip for clip in clips if clip.text and clip.seconds <= SHORT_SECONDS]
+    known = spread([clip for clip in short if clip.language in PARAKEET_LANGUAGES], arguments.limit)
+    noises = [clip for clip in clips if not clip.text]
+    transcriber = open_transcriber(SpeechOptions(device="cpu"))
     with TemporaryDirectory() as name, asyncio.Runner() as runner:
         folder = Path(name)
-        runner.run(transcriber.load())
-        methods = baselines(arguments.model)
+        methods = baselines()
         methods[OURS] = lambda note: runner.run(transcriber.transcribe(note.path)).text
-        print(f"Whisper {arguments.model} in int8, {usable_cores()} cores, the {arguments.half} half as Ogg Opus.")
-        if "short" in arguments.parts:
-            short = spread([c for c in clips if c.text and c.seconds <= SHORT_SECONDS], arguments.limit)
-            short_notes(methods, [as_note(clip, folder) for clip in short], arguments, folder)
-        if "long" in arguments.parts:
-            notes = long_notes(clips, folder)
-            results = race({name: methods[name] for name in (STOCK, BATCHED, OURS)}, notes, "Long notes")
-            print_table("Long notes", notes, {name: row(result, notes) for name, result in results.items()})
-        if "noise" in arguments.parts:
-            notes = [as_note(clip, folder) for clip in clips if not clip.text] + [silence(folder)]
+        methods[TOLD] = lambda note: runner.run(transcriber.transcribe(note.path, [str(note.language)])).text
+        others = [as_note(clip, folder) for clip in short if clip.language not in PARAKEET_LANGUAGES]
+        race({name: methods[name] for name in (STOCK, OURS)}, [known[0], others[0]], "Loading every model")
+        print(f"{usable_cores()} cores, the {arguments.half} half as Ogg Opus.", flush=True)
+        if "load" in parts:
+            subprocess.run([sys.executable, "-c", LOAD, known[0].path], check=True)
+        if "short" in parts:
+            short_notes(methods, [as_note(clip, folder) for clip in known], arguments.chart, folder)
+        if "noisy" in parts:
+            chosen = [clip for clip in known if clip.source in ("FLEURS", "LibriSpeech")]
+            pairs = zip(chosen, cycle(noise for noise in noises if noise.source == "nonspeech-esc10"))
+            notes = [under_noise(clip, noise, NOISE_DECIBELS, folder) for clip, noise in pairs]
+            compare(f"Under noise at {NOISE_DECIBELS} dB", notes, methods, STOCK, OURS)
+        if "others" in parts:
+            compare("Other languages", others, methods, STOCK, OURS, TOLD)
+        if "long" in parts:
+            compare("Long notes", long_notes(clips, folder), methods, STOCK, BATCHED, OURS)
+        if "no-speech" in parts:
+            notes = [as_note(clip, folder) for clip in noises] + [silence(folder)]
             invented = [note.path.name for note in notes if methods[OURS](note)]
             print(f"\nClips without speech that gave text: {len(invented)} of {len(notes)}.", *invented)
         runner.run(transcriber.close())

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import av
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from whisper_normalizer.english import EnglishTextNormalizer
 
 RATE = 16_000
-GROUPS = {"en": "English", "ru": "Russian", None: "Others"}
+SOURCES = {"fleurs": "FLEURS", "librispeech": "LibriSpeech", "commonvoice": "Common Voice"}
 LONG_NOTES = {"en": 280, "ru": 130, "es": 60, "fr": 60}  # seconds
 normalize_english = EnglishTextNormalizer()
 
@@ -28,10 +28,7 @@ class Clip:
     text: str
     language: str | None
     seconds: float
-
-    @property
-    def group(self) -> str:
-        return GROUPS.get(self.language, GROUPS[None])
+    source: str = ""
 
 
 def read_clips(folder: Path, half: str) -> list[Clip]:
@@ -42,7 +39,8 @@ def read_clips(folder: Path, half: str) -> list[Clip]:
         row = json.loads(line)
         seen[row["set"]] += 1
         if not row["text"] or half == ("tuning" if seen[row["set"]] % 2 else "held-out"):
-            clips.append(Clip(folder / row["file"], row["text"], row["lang"], row["duration"]))
+            source = SOURCES.get(row["set"].split("-")[0], row["set"])
+            clips.append(Clip(folder / row["file"], row["text"], row["lang"], row["duration"], source))
     return clips
 
 
@@ -59,7 +57,16 @@ def write_opus(samples: NDArray[np.float32], path: Path) -> Path:
 
 def as_note(clip: Clip, folder: Path) -> Clip:
     path = folder / f"{clip.path.parent.name}-{clip.path.stem}.ogg"
-    return Clip(write_opus(decode_audio(str(clip.path)), path), clip.text, clip.language, clip.seconds)
+    return replace(clip, path=write_opus(decode_audio(str(clip.path)), path))
+
+
+def under_noise(clip: Clip, noise: Clip, decibels: float, folder: Path) -> Clip:
+    """The noise is repeated to the clip's length, and its mean power is `decibels` below the clip's."""
+    speech = decode_audio(str(clip.path))
+    added = np.resize(np.trim_zeros(decode_audio(str(noise.path))), len(speech))
+    mixed = speech + added * speech.std() / added.std() / 10 ** (decibels / 20)
+    path = folder / f"noisy-{clip.path.parent.name}-{clip.path.stem}.ogg"
+    return replace(clip, path=write_opus((mixed / max(1, np.abs(mixed).max())).astype(np.float32), path))
 
 
 def normalize(text: str, language: str | None) -> str:
@@ -84,14 +91,14 @@ def silence(folder: Path) -> Clip:
 
 
 def long_notes(clips: Sequence[Clip], folder: Path) -> list[Clip]:
-    """Notes of one to five minutes, each made of clips in one language joined end to end."""
-    notes = []
+    """Notes of one to five minutes, both whole recordings and clips in one language joined end to end."""
+    notes = [replace(as_note(clip, folder), source="Recordings") for clip in clips if 60 <= clip.seconds <= 300]
     for language, seconds in LONG_NOTES.items():
         parts: list[Clip] = []
         for clip in clips:
-            if clip.language == language and sum(part.seconds for part in parts) < seconds:
+            if clip.language == language and clip.seconds < 60 and sum(part.seconds for part in parts) < seconds:
                 parts.append(clip)
         samples = np.concatenate([decode_audio(str(part.path)) for part in parts])
         path = write_opus(samples, folder / f"long-{language}.ogg")
-        notes.append(Clip(path, " ".join(part.text for part in parts), language, len(samples) / RATE))
+        notes.append(Clip(path, " ".join(part.text for part in parts), language, len(samples) / RATE, "Joined clips"))
     return notes

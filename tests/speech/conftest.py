@@ -6,13 +6,22 @@ from midrun.media.speech import SpeechOptions, open_transcriber
 from tests.speech.sounds import public_clips, samples_of, write
 
 
-@pytest.fixture(scope="module")
-def small():
-    """The default model, loaded once for a whole file of tests."""
-    transcriber = open_transcriber(SpeechOptions(device="cpu"))
+def _loaded(options):
+    transcriber = open_transcriber(options)
     asyncio.run(transcriber.load())
     yield transcriber
     asyncio.run(transcriber.close())
+
+
+@pytest.fixture(scope="module")
+def small():
+    """Whisper alone, loaded once for a whole file of tests."""
+    yield from _loaded(SpeechOptions(device="cpu", engine="whisper"))
+
+
+@pytest.fixture(scope="module")
+def default():
+    yield from _loaded(SpeechOptions(device="cpu"))
 
 
 @pytest.fixture
@@ -20,7 +29,8 @@ async def transcriber_with():
     opened = []
 
     def open_one(**options):
-        opened.append(open_transcriber(SpeechOptions(**options)))
+        engine = {"engine": "whisper"} if "model" in options else {}
+        opened.append(open_transcriber(SpeechOptions(**engine | options)))
         return opened[-1]
 
     yield open_one

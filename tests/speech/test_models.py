@@ -14,9 +14,10 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from midrun.media.errors import MediaError
-from midrun.media.speech import SpeechOptions, audio, local, models
-from midrun.media.speech.gpu import GpuWhisper
+from midrun.media.speech import SpeechOptions, audio
 from midrun.media.speech.segments import cut
+from midrun.media.speech.whisper import library, models
+from midrun.media.speech.whisper.library import FasterWhisper
 from scripts.bench.speech_clips import normalize
 
 pytestmark = pytest.mark.models
@@ -31,12 +32,13 @@ def python(code, **environment):
 
 
 def test_opening_a_transcriber_imports_nothing_heavy():
-    code = "import sys, media.speech as s; s.open_transcriber(s.SpeechOptions()); print(*sys.modules)"
+    code = "import sys, midrun.media.speech as s; s.open_transcriber(s.SpeechOptions()); print(*sys.modules)"
     assert not {"numpy", "av", "ctranslate2", "onnxruntime", "openai", "pydantic"} & set(python(code).stdout.split())
 
 
 def test_two_processes_convert_once_and_then_need_no_network(tmp_path):
-    code = "import asyncio, media.speech as s; asyncio.run(s.open_transcriber(s.SpeechOptions('tiny')).load())"
+    code = "import asyncio, midrun.media.speech as s\n"
+    code += "asyncio.run(s.open_transcriber(s.SpeechOptions('tiny', engine='whisper')).load())"
     leftover = tmp_path / "midrun/speech/openai--whisper-tiny.partial"
     leftover.mkdir(parents=True)
     (leftover / "model.bin").write_bytes(b"from a process that was killed")
@@ -44,7 +46,7 @@ def test_two_processes_convert_once_and_then_need_no_network(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         runs = list(pool.map(lambda _: python(code, **home), range(2)))
     assert [run.stdout for run in runs] == ["", ""]
-    assert sum(run.stderr.count("Preparing") for run in runs) == 2  # the weights and the graphs
+    assert sum(run.stderr.count("Preparing") for run in runs) == 1
     later = python(code, **home | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})
     assert later.stderr == ""  # nor pydub's warning about ffmpeg
 
@@ -98,7 +100,7 @@ def gpu_without_cublas(monkeypatch):
         raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
 
     monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
-    monkeypatch.setattr(local, "GpuWhisper", lambda model, options: GpuWhisper(model, options, "cpu"))
+    monkeypatch.setattr(library, "WhisperModel", lambda model, device, **options: WhisperModel(model, "cpu", **options))
     monkeypatch.setattr(WhisperModel, "encode", fail)
 
 
@@ -117,7 +119,7 @@ async def test_a_gpu_that_was_asked_for_must_work(gpu_without_cublas, transcribe
 
 
 def test_the_code_for_the_gpu_transcribes(note):
-    whisper = GpuWhisper(models.ctranslate2_model("tiny"), SpeechOptions(), device="cpu")
-    reading = whisper.read(next(cut(audio.decode(note), 28)).voice, ["ru"], threading.Event())
+    whisper = FasterWhisper(models.ctranslate2_model("tiny"), SpeechOptions(), device="cpu")
+    reading = whisper.read(next(cut(audio.decode(note), 28)).voice, ["ru"], (), threading.Event())
     assert reading.language == "en"
     assert ENDING in reading.text

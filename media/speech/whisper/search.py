@@ -10,11 +10,18 @@ import numpy as np
 from faster_whisper.tokenizer import Tokenizer
 from numpy.typing import NDArray
 
-from midrun.media.speech.network import Floats, Network
+from midrun.media.speech.segments import Voice
+from midrun.media.speech.whisper.network import Floats, Network
 
 TIME_STEP = 0.02  # seconds between timestamp tokens
+MAX_TOKENS = 448  # the decoder's positions, prompt included
+TOKENS_A_SECOND = 30  # above fast speech in the scripts that Whisper spells byte by byte
 BEAM = 5
 MARGIN = 3.5  # a hypothesis this far behind the best, in log probability, is dropped
+
+
+def token_limit(voice: Voice) -> int:
+    return int(16 + TOKENS_A_SECOND * voice.seconds)
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Grammar:
         """The seconds of the timestamp that ends `tokens`, if one does, and whether it opens a phrase."""
         if tokens[-1] < self.time_zero:
             return None, False
-        return (tokens[-1] - self.time_zero) * TIME_STEP, tokens[-2] >= self.time_zero
+        return (tokens[-1] - self.time_zero) * TIME_STEP, len(tokens) > 2 and tokens[-2] >= self.time_zero
 
     def restrict(self, logits: Floats, tokens: Sequence[int]) -> None:
         """Rules out, in place, what cannot follow `tokens`. The prompt opened the first phrase."""

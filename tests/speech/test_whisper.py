@@ -1,4 +1,4 @@
-"""The default model on real sound."""
+"""Whisper on real sound."""
 
 import asyncio
 import threading
@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from faster_whisper.feature_extractor import FeatureExtractor
 
-from midrun.media.speech import SpeechOptions, audio, cpu
+from midrun.media.speech import SpeechOptions, audio
 from midrun.media.speech.audio import RATE
-from midrun.media.speech.confidence import Decoded, judge, likeliest_language
-from midrun.media.speech.encoder_input import POSITIONS, fit_window, spectrogram
-from midrun.media.speech.models import ctranslate2_model
 from midrun.media.speech.segments import cut
+from midrun.media.speech.whisper import cpu
+from midrun.media.speech.whisper.confidence import Decoded, judge, likeliest_language
+from midrun.media.speech.whisper.encoder_input import POSITIONS, fit_window, spectrogram
+from midrun.media.speech.whisper.models import ctranslate2_model
 from scripts.bench.speech_clips import Clip, normalize, word_error_rate
 from tests.speech.sounds import public_clips, quiet, samples_of, say, tone, write
 
@@ -96,7 +97,9 @@ async def test_a_long_note_is_whole_and_a_short_one_passes_it(small, note, tmp_p
 
 
 async def test_vocabulary_decides_a_spelling(transcriber_with, note):
-    transcript = await transcriber_with(vocabulary=("Mr. Hayle", "Milton"), language="en").transcribe(note)
+    transcript = await transcriber_with(model="small", vocabulary=("Mr. Hayle", "Milton"), language="en").transcribe(
+        note
+    )
     assert "Hayle" in transcript.text
     assert ENDING in transcript.text
 
@@ -138,7 +141,7 @@ def test_a_cancelled_note_is_not_decoded(note):
     stop = threading.Event()
     stop.set()
     with pytest.raises(CancelledError):
-        cpu.CpuWhisper(ctranslate2_model("tiny"), SpeechOptions()).read(first_voice(note), (), stop)
+        cpu.CpuWhisper(ctranslate2_model("tiny"), SpeechOptions()).read(first_voice(note), (), (), stop)
 
 
 @pytest.mark.parametrize("seconds", [0.05, 5, 28])
@@ -150,3 +153,10 @@ def test_the_window_stands_for_all_thirty_seconds(seconds):
     window = fit_window(features)
     assert np.exp(window["audio_bias"]).sum() == pytest.approx(POSITIONS)
     assert len(window["positions"]) <= 50 * seconds + 160
+
+
+async def test_a_close_call_gets_a_second_hearing_from_faster_whisper(small, note, monkeypatch):
+    monkeypatch.setattr(cpu.CpuWhisper, "_choose_language", lambda *_: ("cy", 0.3))
+    transcript = await small.transcribe(note)
+    assert (transcript.language, transcript.doubtful) == ("en", False)
+    assert ENDING in transcript.text

@@ -4,50 +4,26 @@ The encoder takes any subset of the window's positions (see `encoder_input.py`).
 number of tokens with a mask over one shared cache, so a prompt and a whole beam are one call each.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
-from midrun.media.speech.weights import Weights
+from midrun.media.speech.onnx_writer import GraphWriter
+from midrun.media.speech.whisper.weights import Weights
 
-RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "FusedMatMul", "MatMulNBits"}
 BLOCK = 128  # activations that share a scale in the decoder; divides the width of every Whisper
 
 
-class Graph:
-    """The layers that both halves share. Values are named by strings, and rows are positions."""
+class Graph(GraphWriter):
+    """The layers that both halves share. Rows are positions."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, path: Path) -> None:
+        super().__init__(path)
         self.weights = weights
         self.heads = int(weights.floats("encoder/num_heads"))
         self.width = len(weights.floats("encoder/layer_norm/gamma"))
         self.head_width = self.width // self.heads
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
-        self._inputs: list[onnx.ValueInfoProto] = []
-
-    def input(self, name: str, shape: Sequence[int | str], kind: int = TensorProto.FLOAT) -> str:
-        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
-        return name
-
-    def op(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        return self.op_with_outputs(1, operator, *inputs, **attributes)[0]
-
-    def op_with_outputs(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
-        """Adds a node. An input that is not the name of a value becomes a constant."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        outputs = [f"value{len(self._nodes)}_{index}" for index in range(count)]
-        domain = "com.microsoft" if operator in RUNTIME_OPERATORS else ""
-        self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
-        return outputs
-
-    def _constant(self, value: Any) -> str:
-        self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant{len(self._constants)}"))
-        return self._constants[-1].name
 
     def linear(self, x: str, name: str) -> str:
         raise NotImplementedError
@@ -69,13 +45,6 @@ class Graph:
     def feed_forward(self, x: str, layer: str) -> str:
         hidden = self.op("Gelu", self.linear(self.norm(x, f"{layer}/ffn"), f"{layer}/ffn/linear_0"))
         return self.op("Add", x, self.linear(hidden, f"{layer}/ffn/linear_1"))
-
-    def save(self, outputs: Sequence[str], path: Path) -> None:
-        results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
-        graph = helper.make_graph(self._nodes, path.stem, self._inputs, results, self._constants)
-        versions = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(graph, opset_imports=versions, ir_version=10)
-        onnx.save(model, path, save_as_external_data=True, location=f"{path.stem}.data")
 
 
 class Encoder(Graph):
@@ -162,17 +131,8 @@ class Decoder(Graph):
         return [self.input(f"{source}{2 * layer + part}", shape) for part in range(2)]
 
 
-def _write_probe(weights: Weights, path: Path) -> None:
-    """One eight-bit product of the largest values, which shows whether this processor overflows."""
-    graph = Graph(weights)
-    x = graph.input("x", [1, BLOCK])
-    matrix, steps = np.full((BLOCK, BLOCK), 127, np.int8), np.float32(1 / 127 / BLOCK)
-    graph.save([graph.op("DynamicQuantizeMatMul", x, matrix, steps)], path)
-
-
 def write_graphs(model: Path, target: Path) -> None:
-    """Writes encoder.onnx, decoder.onnx and probe.onnx for the CTranslate2 model in the folder `model`."""
+    """Writes encoder.onnx and decoder.onnx for the CTranslate2 model in the folder `model`."""
     weights = Weights(model)
-    _write_probe(weights, target / "probe.onnx")
-    for name, graph in (("encoder", Encoder(weights)), ("decoder", Decoder(weights))):
-        graph.save(graph.build(), target / f"{name}.onnx")
+    for graph in (Encoder(weights, target / "encoder.onnx"), Decoder(weights, target / "decoder.onnx")):
+        graph.save(graph.build())

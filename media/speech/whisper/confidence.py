@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from faster_whisper.transcribe import get_compression_ratio
 
+from midrun.media.speech.languages import PRIOR_WEIGHT, codes_of
 from midrun.media.speech.notes import NOTHING, Heard
 from midrun.media.speech.segments import Voice
 
-PRIOR_WEIGHT = 10  # settles a close call between languages, and cannot overturn a clear one
 REPETITIVE = 2.4  # text that compresses this well is a loop
 SURE_OF_LANGUAGE = 0.6
 GUESSWORK = -1.0  # a score; below it the words are rarely the ones that were said
@@ -40,7 +40,7 @@ class Decoded:
 
 def likeliest_language(chances: Mapping[str, float], likely: Sequence[str]) -> tuple[str, float]:
     """The language and its chance, once the prior is counted."""
-    favoured = {code.replace("_", "-").split("-")[0].lower() for code in likely}  # apps say "pt-BR"
+    favoured = codes_of(likely)
     weighted = {code: chance * (PRIOR_WEIGHT if code in favoured else 1) for code, chance in chances.items()}
     best = max(weighted, key=weighted.__getitem__)
     return best, weighted[best] / sum(weighted.values())

@@ -2,23 +2,21 @@
 
 import hashlib
 import json
-import os
 import re
 import shutil
-import sys
-from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download
 
 from midrun.media.errors import MediaError
-from midrun.media.speech.convert import CHECKPOINT_FILES, write_ctranslate2
 from midrun.media.speech.interface import ALIASES, SIZES
+from midrun.media.speech.model_cache import cached, download
+from midrun.media.speech.whisper.convert import CHECKPOINT_FILES, write_ctranslate2
 
 FILES = [*CHECKPOINT_FILES, "model.bin", "*config.json", "tokenizer.json", "vocabulary.*"]
 # Fine-tuned checkpoints often leave out the tokenizer; the size of the vocabulary tells which it is.
 TOKENIZERS = {51864: "tiny.en", 51865: "tiny", 51866: "large-v3-turbo"}
+DOWNLOAD_SIZES = {"tiny": "0.15 GB", "base": "0.3 GB", "small": "1 GB", "medium": "3 GB", "large-v3-turbo": "1.6 GB"}
 GRAPHS_VERSION = 2  # raise it when graphs.py changes what it writes
 
 
@@ -30,40 +28,24 @@ def ctranslate2_model(name: str) -> Path:
     elif (folder := Path(name)).is_dir():
         if (folder / "model.bin").exists():
             return folder
-        return _cached(_folder_key(folder), lambda target: _convert(folder, target))
+        return cached(_folder_key(folder), lambda target: _convert(folder, target))
     elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise MediaError(
             f"the speech model {name!r} is not a folder, a Hugging Face repository or one of {', '.join(SIZES)}"
         )
-    return _cached(name.replace("/", "--"), lambda target: _convert(_download(name), target))
+    about = DOWNLOAD_SIZES.get(size.removesuffix(".en"), "up to a few GB") + " to download"
+    return cached(name.replace("/", "--"), lambda target: _convert(download(name, FILES, about), target))
 
 
 def onnx_graphs(model: Path) -> Path:
     """The folder of the CPU's graphs for a CTranslate2 model."""
 
     def write(target: Path) -> None:
-        from midrun.media.speech.graphs import write_graphs  # onnx is slow to import, and needed only this once
+        from midrun.media.speech.whisper.graphs import write_graphs  # onnx is slow to import, and needed only this once
 
         write_graphs(model, target)
 
-    return _cached(f"{_folder_key(model)}-onnx{GRAPHS_VERSION}", write)
-
-
-def _cached(key: str, write: Callable[[Path], None]) -> Path:
-    """A folder appears under its final name only when whole, and one process at a time writes it."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "midrun" / "speech" / key
-    if folder.exists():
-        return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            print(f"Preparing the speech model, once: {folder}", file=sys.stderr)
-            partial = Path(f"{folder}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            write(partial)
-            partial.rename(folder)
-    return folder
+    return cached(f"{_folder_key(model)}-onnx{GRAPHS_VERSION}", write)
 
 
 def _folder_key(folder: Path) -> str:
@@ -71,15 +53,6 @@ def _folder_key(folder: Path) -> str:
     folder = folder.resolve()
     files = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in folder.glob("model*")]
     return f"{folder.name}-{hashlib.sha256(repr(sorted(files)).encode()).hexdigest()[:12]}"
-
-
-def _download(repository: str) -> Path:
-    try:
-        return Path(snapshot_download(repository, allow_patterns=FILES))
-    except Exception as error:  # the client raises the errors of several libraries
-        raise MediaError(
-            f"the speech model {repository!r} could not be downloaded: check its name and the network"
-        ) from error
 
 
 def _convert(source: Path, target: Path) -> None:

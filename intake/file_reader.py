@@ -1,4 +1,4 @@
-"""From a stored file to content: voice to text, photos to attachments, documents to text."""
+"""From a stored file to content: voice to text, photos and videos to pictures, documents to text."""
 
 import asyncio
 import hashlib
@@ -16,6 +16,7 @@ from midrun.common.retry import retry
 from midrun.common.trouble import Outage, OwnFault
 from midrun.common.work_clock import queued, waiting
 from midrun.media import tesseract
+from midrun.media.barcodes import Barcodes
 from midrun.media.documents import read_document
 from midrun.media.errors import MediaError
 from midrun.media.images import Picture, prepare_image
@@ -23,6 +24,7 @@ from midrun.media.kinds import detect
 from midrun.media.ocr import ImageText, read_text
 from midrun.media.size_limits import MAX_FILE_BYTES, read_head
 from midrun.media.speech import SpeechOptions, Transcriber, Transcript
+from midrun.media.video import read_frames, tracks_of
 from midrun.memory import reading_cache
 from midrun.memory.database import Database, Tx
 from midrun.memory.file_store import Files, TooLarge, chunks_of
@@ -52,10 +54,10 @@ class Reader:
         self._files = files
         self._cache = cache
         self._speech_breaker = breaker
-        self._speech_recipe = "speech:" + hashlib.sha256(repr(speech).encode()).hexdigest()[:16]
+        self._speech_recipe = f"speech:{_digest(speech)}"
         self._in_progress: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         # Apart, so that a photo never waits for a thread behind slow work of another kind.
-        self._threads = {kind: FairThreads(usable_cores(), kind) for kind in ("image", "document", "ocr")}
+        self._threads = {kind: FairThreads(usable_cores(), kind) for kind in ("image", "document", "video", "ocr")}
         self._threads["background"] = FairThreads(1, "background-ocr", niceness=19)
 
     async def read(
@@ -72,19 +74,13 @@ class Reader:
             path = await self._files.path(name)
             content = replace(content, kind=await asyncio.to_thread(detect, path))
             if content.kind == "voice":
-                heard = await self._once(name, self._speech_recipe, Transcript, lambda: self._transcribe(path, likely))
-                return replace(
-                    content,
-                    text=heard.text,
-                    language=heard.language,
-                    seconds=heard.seconds,
-                    doubtful=heard.doubtful,
-                )
-            text, pictures = await self._threads[content.kind].run(lambda _: _open_file(path, content.kind))
+                content, pictures = await self._read_recording(content, path, likely)
+            else:
+                content, pictures = await self._threads[content.kind].run(lambda _: _open_file(content, path))
         except (MediaError, OwnFault) as error:
             return replace(content, error=str(error))
         images = [await (into or self._files).add_bytes(each.data, _suffix(each)) for each in pictures]
-        content = replace(content, text=text, images=tuple(images))
+        content = replace(content, images=tuple(images))
         return await self.read_images(content) if ocr and content.needs_ocr else content
 
     async def store(self, path: Path, into: Files | None = None) -> str:
@@ -106,7 +102,8 @@ class Reader:
     async def read_images(self, content: Content, *, urgent: bool = True) -> Content:
         paths = [await self._files.path(name) for name in content.images]
         threads = self._threads["ocr" if urgent else "background"]
-        recipe = f"ocr:{await asyncio.to_thread(tesseract.languages)}"  # Installing Tesseract changes the text.
+        # Installing Tesseract changes the text, and a newer midrun may take other pictures from the same file.
+        recipe = f"ocr:{await asyncio.to_thread(tesseract.languages)}:{_digest(content.images)}"
         try:
             # A reply must not wait behind the same file in the background queue.
             found = await self._once(
@@ -117,13 +114,43 @@ class Reader:
                 urgent,
             )
         except MediaError:
-            found = ImageText("", legible=False)
-        return replace(content, image_text=found.text, doubtful=not found.legible)
+            found = ImageText(content.image_text or "", legible=bool(content.image_text), is_whole=False)
+        doubtful = content.doubtful if content.kind == "voice" else not found.legible  # A video's is its transcript's.
+        return replace(content, image_text=found.text, doubtful=doubtful, partly_unread=not found.is_whole)
 
     async def close(self) -> None:
         await self.transcriber.close()
         for threads in self._threads.values():
             await threads.close(wait=False)
+
+    async def _read_recording(
+        self, content: Content, path: Path, likely: Sequence[str]
+    ) -> tuple[Content, list[Picture]]:
+        """A video's sound and its picture each count without the other."""
+        tracks = await asyncio.to_thread(tracks_of, path)
+        if not tracks.has_picture:
+            return await self._hear(content, path, likely), []
+        notes = [] if tracks.has_sound else ["it has no sound"]
+        if tracks.has_sound:
+            try:
+                content = await self._hear(content, path, likely)
+            except (MediaError, OwnFault) as error:
+                notes.append(f"its sound could not be read: {error}")
+        try:
+            frames = await self._threads["video"].run(lambda _: read_frames(path))
+        except MediaError as error:
+            if notes:
+                raise
+            return replace(content, notes=(f"its picture could not be read: {error}",)), []
+        notes.append(frames.note)
+        return replace(content, seconds=frames.seconds, codes=frames.codes, notes=tuple(notes)), frames.pictures
+
+    async def _hear(self, content: Content, path: Path, likely: Sequence[str]) -> Content:
+        name = content.file or path.name
+        heard = await self._once(name, self._speech_recipe, Transcript, lambda: self._transcribe(path, likely))
+        return replace(
+            content, text=heard.text, language=heard.language, seconds=heard.seconds, doubtful=heard.doubtful
+        )
 
     async def _transcribe(self, path: Path, likely: Sequence[str]) -> Transcript:
         async def attempt() -> Transcript:
@@ -151,11 +178,17 @@ class Reader:
             return result
 
 
-def _open_file(path: Path, kind: Kind) -> tuple[str, list[Picture]]:
-    if kind == "image":
-        return "", prepare_image(path)
+def _open_file(content: Content, path: Path) -> tuple[Content, list[Picture]]:
+    if content.kind == "image":
+        barcodes = Barcodes()
+        pictures = prepare_image(path, barcodes.scan)
+        return replace(content, codes=barcodes.lines), pictures
     document = read_document(path)
-    return document.text, document.pages
+    return replace(content, text=document.text, codes=document.codes), document.pictures
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def _suffix(picture: Picture) -> str:

@@ -41,12 +41,13 @@ class ImageTexts:
     async def _read(self, message: Message, *, urgent: bool) -> Message:
         with working_for(message.session_id):
             content = await self._reader.read_images(message.content, urgent=urgent)
-        await self._db.write(_store, message, content)
+        if content != message.content:
+            await self._db.write(_store, message, content)
         return replace(message, content=content)
 
 
 def _store(tx: Tx, read: Message, content: Content) -> None:
     with suppress(UnknownSession), sessions.locked(tx, read.session_id):
         message = inbox.table.get(tx, read.id)
-        if message and message.content.needs_ocr and message.content.images == content.images:
+        if message and message.content == read.content:
             inbox.revise(tx, message, message.item, content)

@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -16,7 +16,7 @@ from typing import cast
 from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin
 
 from midrun.media import colors
-from midrun.media.errors import MediaError
+from midrun.media.errors import MediaError, parsing
 from midrun.media.size_limits import check_size, read_head
 
 MAX_IMAGE_BYTES = 200_000_000
@@ -46,6 +46,9 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
+Inspect = Callable[[Image.Image], None]
+"""Is given each page as it was decoded, before it is shrunk."""
+
 _one_huge_image = threading.Lock()  # each can take a gigabyte while it is decoded
 
 
@@ -57,19 +60,18 @@ class Picture:
     height: int
 
 
-def prepare_image(path: Path) -> list[Picture]:
+def prepare_image(path: Path, inspect: Inspect | None = None) -> list[Picture]:
     """Return one picture, the overlapping tiles of a tall screenshot from the top down, or a TIFF's pages."""
-    head = read_head(path, 32)
+    head = read_head(path, 64)
     check_size(path, MAX_IMAGE_BYTES, "image")
-    try:
-        with _open(path, head) as source:
-            return [picture for page in _pages(source) for picture in _prepare_page(page)]
-    except MediaError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise _too_many_pixels(MAX_OTHER_PIXELS) from error
-    except Exception as error:  # decoders raise nearly every built-in type on a bad file
-        raise MediaError("the image is damaged or incomplete") from error
+    if head[40:44] == b" EMF" or head.startswith((b"\xd7\xcd\xc6\x9a", b"<svg", b"<?xml")):
+        raise MediaError("the image is a vector drawing, which is not supported")
+    with parsing("image"):
+        try:
+            with _open(path, head[:32]) as source:
+                return [picture for page in _pages(source) for picture in _prepare_page(page, inspect)]
+        except Image.DecompressionBombError as error:
+            raise _too_many_pixels(MAX_OTHER_PIXELS) from error
 
 
 def silence_decoders() -> None:
@@ -93,12 +95,12 @@ def _pages(source: Image.Image) -> Iterator[Image.Image]:
             yield page
 
 
-def _prepare_page(source: Image.Image) -> list[Picture]:
+def _prepare_page(source: Image.Image, inspect: Inspect | None) -> list[Picture]:
     _check_pixels(source)
     pixels = source.width * source.height
     is_photo = source.format in _CAMERA_FORMATS and pixels > _PHOTO_PIXELS
     with _one_huge_image if pixels > _HUGE_PIXELS else nullcontext():
-        image = _normalize(source, is_photo)
+        image = _normalize(source, is_photo, inspect)
     return [encode(tile, is_photo) for tile in _tiles(image)]
 
 
@@ -141,7 +143,7 @@ def _too_many_pixels(limit: int) -> MediaError:
     return MediaError(f"the image has more than {limit // 1_000_000} megapixels")
 
 
-def _normalize(source: Image.Image, is_photo: bool) -> Image.Image:
+def _normalize(source: Image.Image, is_photo: bool, inspect: Inspect | None) -> Image.Image:
     """Shrink first, so that colour conversion and rotation touch few pixels."""
     if source.format == "TIFF":
         source.load()  # turns the image upright and drops the tag
@@ -150,6 +152,8 @@ def _normalize(source: Image.Image, is_photo: bool) -> Image.Image:
     if is_photo:
         source.draft(None, size)  # a JPEG then decodes at 1/2, 1/4 or 1/8 scale
     image = colors.flatten(_best_frame(source))
+    if inspect:
+        inspect(image)
     if image.size != size:
         # Lanczos keeps small text crisp. On a photo Hamming looks the same in half the time.
         resample = Image.Resampling.HAMMING if is_photo else Image.Resampling.LANCZOS

@@ -1,16 +1,34 @@
 """Tell what a file is by its content. Names and extensions are never trusted."""
 
+import mmap
 import re
+import zipfile
 from pathlib import Path
 from typing import Literal
 
-from midrun.media.docx import is_docx
-from midrun.media.errors import MediaError
+from midrun.media.errors import MediaError, parsing
+from midrun.media.formats.docx import is_docx
+from midrun.media.formats.html import is_html
+from midrun.media.formats.mail import is_email
+from midrun.media.formats.plain import text_encoding
+from midrun.media.size_limits import MAX_DOCUMENT_BYTES, check_size, read_head
 from midrun.media.size_limits import MAX_FILE_BYTES as MAX_FILE_BYTES
-from midrun.media.size_limits import read_head
 
 Kind = Literal["voice", "image", "document"]
-Format = Literal["voice", "image", "pdf", "docx", "text"]
+Format = Literal["voice", "image", "pdf", "docx", "workbook", "xls", "email", "html", "zip", "text"]
+
+NOUNS: dict[Format, str] = {
+    "voice": "recording",
+    "image": "image",
+    "pdf": "PDF",
+    "docx": "document",
+    "workbook": "spreadsheet",
+    "xls": "spreadsheet",
+    "email": "email",
+    "html": "web page",
+    "zip": "archive",
+    "text": "file",
+}
 
 _HEAD_BYTES = 65_536
 _IMAGE_TYPES = {"jpg", "png", "apng", "gif", "webp", "tif", "bmp"}
@@ -21,8 +39,21 @@ _MPEG_AUDIO_FRAME = re.compile(b"\xff[\xe2-\xfd]")  # `filetype` knows only some
 # These are two or three letters, and a note may well begin "BMW" or "GIFT".
 _SHORT_SIGNATURES = {"bmp", "exe", "gif", "mp3", "aac"}
 _OLE_CONTAINER = b"\xd0\xcf\x11\xe0"
-# A short file fits many rare code pages, so only common ones are candidates.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1251", "cp1252")
+# By the name of a stream. Any of these may have a workbook embedded in it.
+_OLE_REFUSALS = {
+    "EncryptedPackage": "the Office document is protected by a password",
+    "__substg1.0_": "the file looks like an Outlook message (MSG), which is not supported; EML and PDF are",
+    "PowerPoint Document": "the file looks like PPT, which is not supported; PDF is",
+    "WordDocument": "the file looks like DOC, which is not supported; DOCX and PDF are",
+}
+# Zips that are one thing to their sender, by a file that they hold.
+_OTHER_PACKAGES = {
+    "ppt/presentation.xml": "PPTX",
+    "content.xml": "an OpenDocument text or presentation",
+    "META-INF/container.xml": "EPUB",
+    "Index/Document.iwa": "a Pages, Numbers or Keynote document",
+    "AndroidManifest.xml": "an Android app",
+}
 
 
 def detect(path: Path) -> Kind:
@@ -32,7 +63,7 @@ def detect(path: Path) -> Kind:
 
 
 def detect_format(path: Path) -> Format:
-    """Like `detect`, with the three sorts of document told apart."""
+    """Like `detect`, with the sorts of document told apart."""
     import filetype
 
     head = read_head(path, _HEAD_BYTES)
@@ -43,17 +74,19 @@ def detect_format(path: Path) -> Format:
     if head.startswith(_OTHER_RECORDINGS):
         return "voice"
     if head.startswith(_OLE_CONTAINER):
-        raise MediaError("the file looks like a password-protected or pre-2007 Office document")
-    if head.startswith(b"PK\3\4") and is_docx(path):
-        return "docx"
+        return _ole_format(path)
+    if head.startswith((b"PK\3\4", b"PK\5\6")):
+        return _zip_format(path)
 
     guess = filetype.guess(head)
     has_zeros = b"\0" in head
     if has_zeros and _MPEG_AUDIO_FRAME.match(head):
         return "voice"
     could_be_text = guess is None or (guess.extension in _SHORT_SIGNATURES and not has_zeros)
-    if could_be_text and text_encoding(head):
-        return "text"
+    if could_be_text and is_email(head):
+        return "email"
+    if could_be_text and (encoding := text_encoding(head)):
+        return "html" if is_html(head.decode(encoding, "replace")) else "text"
     if guess is None:
         raise MediaError("the file is of an unknown type")
     if guess.extension in _IMAGE_TYPES:
@@ -63,10 +96,24 @@ def detect_format(path: Path) -> Format:
     raise MediaError(f"the file looks like {guess.extension.upper()}, which is not supported")
 
 
-def text_encoding(data: bytes) -> str | None:
-    """Return the encoding of `data`, or None if it is not text."""
-    import chardet
+def _zip_format(path: Path) -> Format:
+    check_size(path, MAX_DOCUMENT_BYTES, "document or archive")
+    with parsing("document or archive"), zipfile.ZipFile(path) as archive:
+        names = set(archive.namelist())
+        if is_docx(archive):
+            return "docx"
+    if names & {"xl/workbook.xml", "xl/workbook.bin"} or b"opendocument.spreadsheet" in read_head(path, 200):
+        return "workbook"
+    for name, package in _OTHER_PACKAGES.items():
+        if name in names:
+            raise MediaError(f"the file looks like {package}, which is not supported")
+    return "zip"
 
-    # A log full of terminal colour codes would otherwise count as binary.
-    sample = data.replace(b"\x1b[", b"")
-    return chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
+
+def _ole_format(path: Path) -> Format:
+    check_size(path, MAX_DOCUMENT_BYTES, "document")
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for stream, refusal in _OLE_REFUSALS.items():
+            if data.find(stream.encode("utf-16-le")) >= 0:
+                raise MediaError(refusal)
+    return "xls"

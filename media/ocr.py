@@ -18,17 +18,23 @@ from PIL import Image, ImageChops
 from midrun.media import tesseract
 from midrun.media.errors import MediaError
 from midrun.media.images import MAX_SIDE, TILE_OVERLAP
+from midrun.media.ocr_doubts import DOUBT, mark_doubts
 from midrun.media.telemetry import disable_onnx_telemetry
 
 if TYPE_CHECKING:
     from rapidocr import RapidOCR
+    from rapidocr.ch_ppocr_rec.typings import WordInfo
+
+UNREAD = "[unread text]"
 
 _READ_SCORE = 0.7
 _SURE_SCORE = 0.97  # "Сумма" read as "CyMMa" still scores 0.96
 _MIN_SIDE = 64  # the detector fails on less
 _MARGIN = 100
+_STEPS_PER_HEIGHT = 6  # the recognizer gives a character's place in these
 _RUSSIAN_WORD = re.compile("[а-яё]{3}", re.IGNORECASE)
 _RUSSIAN_LETTERS = re.compile("[а-яё]{2}", re.IGNORECASE)
+_ACCENTED = re.compile("(?![ëËúùüň])[À-ÖØ-öø-ž]")  # without those that ё and й are taken for
 _CODE = re.compile(r"\b(?=\w*\d)[0-9A-ZАВЕКМНОРСТХ]+\b")
 _LATIN_TWINS = str.maketrans("АВЕКМНОРСТХ", "ABEKMHOPCTX")
 
@@ -39,6 +45,7 @@ _loading = threading.Lock()
 class ImageText:
     text: str
     legible: bool  # False when there is text but most of it could not be read; `text` is then empty
+    is_whole: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,10 @@ class _Line:
     is_russian: bool = False
 
     @property
+    def plain(self) -> str:
+        return self.text.replace(DOUBT, "")
+
+    @property
     def length(self) -> float:
         """Width in line heights: a measure of how much text there is, read or not."""
         return self.crop.width / self.crop.height
@@ -62,7 +73,7 @@ class _Line:
     def is_read(self) -> bool:
         # The model skips letters that it does not know and stays confident of the rest, so a line
         # also has to hold enough characters for its width.
-        filled = sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in self.text)
+        filled = sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in self.plain)
         return self.score >= _READ_SCORE and filled >= max(1, 1.2 * self.length - 0.7)
 
     @property
@@ -87,8 +98,10 @@ def read_text(pictures: Sequence[Path]) -> ImageText:
         read = [line for line in read if line.is_sure]
     unread = total - _length(read)
     if unread > max(total / 2, 4):  # a lone short word, far off in a photo, is not worth a warning
-        return ImageText("", legible=False)
-    return ImageText(_lay_out(read), legible=True)
+        return ImageText("", legible=False, is_whole=False)
+    kept = set(map(id, read))
+    text = _lay_out([line if id(line) in kept else replace(line, text=UNREAD) for line in lines])
+    return ImageText(text, legible=True, is_whole=UNREAD not in text and DOUBT not in text)
 
 
 def _length(lines: list[_Line]) -> float:
@@ -142,6 +155,7 @@ def _engine() -> "RapidOCR":
             "Global.log_level": "critical",
             "Global.use_cls": False,  # pictures are upright already, and the classifier flips good lines
             "Global.use_vertical_padding": False,
+            "Global.return_word_box": True,
             "Det.limit_type": "max",
             "Det.limit_side_len": MAX_SIDE,
             "Rec.rec_batch_num": 1,  # a batch is padded to its longest line
@@ -163,17 +177,27 @@ def _find_lines(image: Image.Image, top: int) -> list[_Line]:
     detected, _, recognized, crops = engine.run_ocr_steps(bgr, {})
     if not crops:
         return []
+    cut_out = [Image.fromarray(crop[:, :, ::-1]) for crop in crops]
     return [
         _Line(
-            crop=Image.fromarray(crop[:, :, ::-1]),
+            crop=crop,
             left=x + float(box[:, 0].min()),
             right=x + float(box[:, 0].max()),
             middle=top + y + float(box[:, 1].mean()),
-            text=" ".join(text.split()),
+            text=_with_doubts(text, crop, details),
             score=float(score),
         )
-        for box, crop, text, score in zip(detected.boxes, crops, recognized.txts, recognized.scores, strict=True)
+        for box, crop, text, score, details in zip(
+            detected.boxes, cut_out, recognized.txts, recognized.scores, recognized.word_results, strict=True
+        )
     ]
+
+
+def _with_doubts(text: str, crop: Image.Image, details: "WordInfo") -> str:
+    step = crop.height / _STEPS_PER_HEIGHT
+    places = [(column + 0.5) * step for word in details.word_cols for column in word]
+    scores = [score for char, score in zip(text, details.confs, strict=False) if not char.isspace()]
+    return mark_doubts(text, crop, places, scores)
 
 
 def _content_box(image: Image.Image) -> tuple[int, int, int, int]:
@@ -193,17 +217,18 @@ def _with_russian(lines: list[_Line]) -> list[_Line]:
     """Try the doubtful lines as Russian; if some are, try the others too, which may be look-alikes."""
     if not tesseract.languages():
         return lines
-    doubtful = _retry([line for line in lines if not line.is_sure], _RUSSIAN_LETTERS)
+    sure = [line for line in lines if line.is_sure and DOUBT not in line.text]
+    doubtful = _retry([line for line in lines if not line.is_sure or DOUBT in line.text], _RUSSIAN_LETTERS)
     if not any(_RUSSIAN_WORD.search(line.text) and line.length > 1.5 for line in doubtful):
         return lines
-    return doubtful + _retry([line for line in lines if line.is_sure], _RUSSIAN_WORD)
+    return doubtful + _retry(sure, _RUSSIAN_WORD)
 
 
 def _retry(lines: list[_Line], evidence: re.Pattern[str]) -> list[_Line]:
     """Take Tesseract's reading of each line where it is confident and holds the `evidence` of Russian."""
     readings = tesseract.read_lines([line.crop for line in lines])
     return [
-        replace(line, text=_mend_numbers(text, line.text), score=score, is_russian=True)
+        replace(line, text=_mend_numbers(text, line.plain), score=score, is_russian=True)
         if score >= _READ_SCORE and evidence.search(text) and not _is_plainly_latin(line, text, score)
         else line
         for line, (text, score) in zip(lines, readings, strict=True)
@@ -212,9 +237,11 @@ def _retry(lines: list[_Line], evidence: re.Pattern[str]) -> list[_Line]:
 
 def _is_plainly_latin(line: _Line, russian: str, russian_score: float) -> bool:
     """Tesseract turns "Mail" into "Май". Only Cyrillic capitals, or skipped letters, fool RapidOCR fully."""
-    if line.text.isupper() or len(russian) > len(line.text) + 1:
+    if line.score >= _SURE_SCORE and len(set(_ACCENTED.findall(line.plain))) > 1:  # Tesseract was given no Polish.
+        return True
+    if line.plain.isupper() or len(russian) > len(line.plain) + 1:
         return False
-    is_one_word = line.text.isalpha() and line.text.istitle()
+    is_one_word = line.plain.isalpha() and line.plain.istitle()
     return line.score >= (russian_score if is_one_word else 0.99)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from midrun.media.errors import MediaError
 
 MAX_FILE_BYTES = 2_000_000_000
+MAX_DOCUMENT_BYTES = 200_000_000
 
 
 def read_head(path: Path, count: int) -> bytes:

@@ -83,6 +83,17 @@ class Content:
     seconds: float | None = None
     doubtful: bool = False
     error: str | None = None
+    codes: tuple[str, ...] = ()
+    """The QR codes and barcodes in the file, each as its type and its text."""
+    notes: tuple[str, ...] = ()
+    """For a video: where its frames are from, and what of it is missing."""
+    partly_unread: bool = False
+    """Some text in the images could not be read, which a reader of more alphabets may yet do."""
+
+    @property
+    def is_video(self) -> bool:
+        """Its kind is "voice", its text is what was heard, and its images are frames."""
+        return self.kind == "voice" and bool(self.images or self.notes)
 
     @property
     def needs_ocr(self) -> bool:
@@ -90,7 +101,7 @@ class Content:
 
     @property
     def words(self) -> str:
-        return "\n".join(filter(None, [self.text, self.image_text]))
+        return "\n".join(filter(None, [self.text, self.image_text, *self.codes]))
 
     @property
     def files(self) -> list[str]:

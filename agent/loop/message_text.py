@@ -30,31 +30,46 @@ def describe(message: Message, *, images_shown: bool = False) -> str:
 
 
 def _attachment(content: Content, name: str, images_shown: bool) -> str:
-    noun = _NOUNS[content.kind]
+    noun = "Video" if content.is_video else _NOUNS[content.kind]
     label = f'{noun} "{name}"' if name and (content.kind in ("document", "file") or content.error) else noun
     if content.error:
         return f"[{label} could not be read: {content.error}]"
-    if content.kind == "voice":
-        if not content.text:
-            return f"[{label}: nothing heard]"
-        doubt = "; the transcript is doubtful, so confirm any detail that matters" if content.doubtful else ""
-        return f"[{label}, transcribed{doubt}] {content.text}"
-    parts = [f"[{label}]\n{content.text}\n[End of the document]" if content.text else f"[{label}]"]
-    if content.images:
-        parts.append(_images(content, images_shown))
-    return " ".join(filter(None, parts))
+    if content.is_video:
+        about = "; ".join([f"{label} of {content.seconds or 0:.0f} s", *content.notes])
+        text = f"[{about}]\n{_transcript(content, 'Its sound')}\n" if content.text else f"[{about}; no speech heard]"
+    elif content.kind == "voice":
+        return _transcript(content, label) if content.text else f"[{label}: nothing heard]"
+    else:
+        text = f"[{label}]\n{content.text}\n[End of the document]" if content.text else f"[{label}]"
+    pictures = _images(content, images_shown) if content.images else ""
+    return "\n".join([f"{text} {pictures}".strip(), *(f"[Scanned from it] {code}" for code in content.codes)])
+
+
+def _transcript(content: Content, label: str) -> str:
+    doubt = "; the transcript is doubtful, so confirm any detail that matters" if content.doubtful else ""
+    return f"[{label}, transcribed{doubt}] {content.text}"
 
 
 def _images(content: Content, shown: bool) -> str:
-    if shown:
-        return f"[Shown in {len(content.images)} parts, in order]" if len(content.images) > 1 else ""
+    count = len(content.images)
+    if content.kind == "image":
+        if shown:
+            return f"[Shown in {count} parts, in order]" if count > 1 else ""
+        return _unseen(content, "it", "its")
+    noun = "frames" if content.is_video else "pictures"
+    return f"[Its {noun} follow, in order]" if shown else _unseen(content, f"its {noun}", "their")
+
+
+def _unseen(content: Content, it: str, its: str) -> str:
     if content.image_text:
-        return f"[You cannot see it. Its text reads:]\n{content.image_text}"
+        gaps = ", of which part could not be read," if content.partly_unread else ""
+        return f"[You cannot see {it}. {its.capitalize()} text{gaps} reads:]\n{content.image_text}"
+    verb, holds = ("is", "it holds") if it == "it" else ("are", "they hold")
     if content.image_text is None:
-        return "[It is no longer shown]"
-    if content.doubtful:
-        return "[You cannot see it, and most of its text could not be read]"
-    return "[You cannot see it, and it holds no text]"
+        return f"[{it.capitalize()} {verb} no longer shown]"
+    if content.partly_unread or (content.doubtful and not content.is_video):
+        return f"[You cannot see {it}, and most of {its} text could not be read]"
+    return f"[You cannot see {it}, and {holds} no text]"
 
 
 def result_of(call: ToolCall, step: Step) -> str:

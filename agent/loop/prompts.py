@@ -85,7 +85,7 @@ class Prompts:
             value, images = entry.value, []
             if isinstance(value, Message) and has_images(entry):
                 images = await self._images(value, allowance)
-                if not images and value.content.needs_ocr:
+                if not images and (value.content.needs_ocr or value.content.partly_unread):
                     value = await self._read_images(value, urgent)
             turns.append(as_turn(value, images))
         return turns[::-1]

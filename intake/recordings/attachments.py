@@ -14,12 +14,12 @@ NOT_EXPORTED = "the file was not included in the export"
 _MIME_TYPES = mimetypes.MimeTypes().types_map[True] | {
     **dict.fromkeys([".ogg", ".oga", ".m4a", ".amr", ".flac", ".caf"], "audio/"),
     **dict.fromkeys([".webp", ".avif"], "image/"),
-    **dict.fromkeys([".docx", ".md", ".log"], "text/"),
+    **dict.fromkeys([".docx", ".md", ".log", ".xlsx", ".xls", ".ods", ".eml", ".mht", ".mhtml", ".zip"], "text/"),
 }
 
 
 def kind_of(name: str, mime_type: str | None = None) -> Kind:
-    """What a name suggests. Of a video, the sound is what gets read."""
+    """What a name suggests. A video is of the kind "voice"."""
     mime_type = _MIME_TYPES.get(posixpath.splitext(name)[1].lower(), mime_type or "")
     if mime_type.startswith(("audio/", "video/")):
         return "voice"

@@ -60,6 +60,8 @@ def _print_json(path: str, content: Content, images: list[Path]) -> None:
         "text": content.words,
         "language": content.language,
         "images": [str(image) for image in images],
+        "codes": content.codes,
+        "notes": content.notes,
         "error": content.error,
     }
     sys.stdout.buffer.write(json_line(record).encode(errors="backslashreplace"))
@@ -67,12 +69,18 @@ def _print_json(path: str, content: Content, images: list[Path]) -> None:
 
 
 def _print(path: str, content: Content, images: list[Path]) -> None:
-    details = [content.kind, content.language, content.seconds and f"{content.seconds:.1f} s"]
+    details = [
+        "video" if content.is_video else content.kind,
+        content.language,
+        content.seconds and f"{content.seconds:.1f} s",
+    ]
     say(f"{path} ({', '.join(map(str, filter(None, details)))})", "bold")
     if content.error:
         say(f"  Cannot be read: {content.error}", "red")
     elif content.kind == "voice" and not content.text:
         say("  Nothing heard.", "dim")
+    for note in content.notes:
+        say(f"  {note[0].upper()}{note[1:]}.", "dim")
     if content.words:
         say("  " + content.words.replace("\n", "\n  "))
     if content.doubtful:
@@ -80,5 +88,7 @@ def _print(path: str, content: Content, images: list[Path]) -> None:
             "  The transcript is doubtful." if content.kind == "voice" else "  Most of its text could not be read.",
             "dim",
         )
+    elif content.partly_unread:
+        say("  Part of its text could not be read.", "dim")
     for image in images:
         say(f"  → {image}", "dim")

@@ -65,6 +65,16 @@ class ShownFile:
     audio: str | None
     original: str | None
 
+    @property
+    def noun(self) -> str:
+        return noun_of(self.content)
+
+    @property
+    def extract(self) -> str:
+        """What was read in the file. A transcript and codes are shown apart."""
+        typed = "" if self.content.kind == "voice" else self.content.text
+        return "\n".join(filter(None, [typed, self.content.image_text]))
+
 
 @dataclass(frozen=True)
 class Bubble:
@@ -106,13 +116,20 @@ def saved_name(name: str) -> str:
 
 def shown_file(name: str, content: Content, links: Links) -> ShownFile:
     name, stored = visible_name(name), content.file
-    audio = links.audio(stored) if stored and content.kind == "voice" else None
+    has_sound = content.kind == "voice" and (not content.is_video or bool(content.text))
+    audio = links.audio(stored) if stored and has_sound else None
     original = links.original(stored, name) if stored else None
     return ShownFile(name, content, [links.image(each) for each in content.images], audio, original)
 
 
 def agent_name(view: RunView | None) -> str:
     return "Built-in responder" if view and view.run.log.model == BUILTIN else "Agent"
+
+
+def noun_of(content: Content) -> str:
+    if content.kind == "voice":
+        return "Video" if content.is_video else "Voice note"
+    return content.kind.capitalize()
 
 
 def in_brief(message: Message) -> str:
@@ -122,7 +139,7 @@ def in_brief(message: Message) -> str:
         return f"/{message.item.command}"
     if not message.item.file:
         return said
-    noun = "Voice note" if content.kind == "voice" else content.kind.capitalize()
+    noun = noun_of(content)
     return f"{noun}: {detail}" if (detail := said or visible_name(message.item.file.name)) else noun
 
 

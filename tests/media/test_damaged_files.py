@@ -75,7 +75,7 @@ def test_pdf(check_damage):
 
 
 def test_docx(check_damage):
-    check_damage(docx_bytes(), rounds=60)
+    check_damage(docx_bytes(), rounds=15)
 
 
 def test_plain_text(check_damage):

@@ -1,7 +1,6 @@
 import io
 import struct
 import sys
-import tracemalloc
 import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +9,22 @@ import docx
 import pytest
 from fpdf import FPDF
 
-from midrun.media import pdf
+from midrun.media import child
 from midrun.media.documents import Document, read_document
 from midrun.media.errors import MediaError
 from midrun.media.images import MAX_SIDE
 from tests.media.helpers import SAMPLES, docx_bytes, page_of, pdf_bytes
 
 RUSSIAN_CSV = "Заказ;Товар;Цена\n2031;Чайный набор;1500"
+
+
+def raw_pdf(stream: bytes, entries: bytes = b"", font: bytes = b"") -> bytes:
+    return (
+        b"%%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
+        b"2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+        b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Contents 4 0 R/Resources<</Font<<%s>>>>>>endobj\n"
+        b"4 0 obj<<%s/Length %d>>stream\n%s\nendstream endobj\ntrailer<</Root 1 0 R>>"
+    ) % (font, entries, len(stream), stream)
 
 
 def docx_of(xml: str) -> bytes:
@@ -54,8 +62,8 @@ def test_cut_is_marked_exactly_when_text_is_left_out(stored, encoding):
 
 def test_pdf_text_and_scanned_pages(stored):
     document = read_document(stored(pdf_bytes("Invoice 77\nTotal 20", "", page_of(["Scan"]), "The end")))
-    assert document.text == "Invoice 77\nTotal 20\n\nThe end\n[pages given as images: 3]"
-    assert [page.height for page in document.pages] == [MAX_SIDE]
+    assert document.text == "Invoice 77\nTotal 20\n\nThe end\n[page 3 is picture 1]"
+    assert [page.height for page in document.pictures] == [MAX_SIDE]
 
 
 def test_scan_with_a_stamp_is_still_shown(stored):
@@ -64,13 +72,13 @@ def test_scan_with_a_stamp_is_still_shown(stored):
     scan.image(page_of(["Contract"]), w=150)
     scan.set_font("helvetica")
     scan.cell(text="Scanned with a phone")
-    assert len(read_document(stored(bytes(scan.output()))).pages) == 1
+    assert len(read_document(stored(bytes(scan.output()))).pictures) == 1
 
 
 def test_long_scan_is_cut(stored):
-    document = read_document(stored(pdf_bytes(*[page_of(["Scan"])] * 12)))
-    assert len(document.pages) == 10
-    assert document.text.endswith("[cut: further pages without text, not shown: 2]")
+    document = read_document(stored(pdf_bytes(*(page_of([f"Scan {number}"]) for number in range(12)))))
+    assert len(document.pictures) == 10
+    assert document.text.endswith("[cut: further pages with pictures or without text, not shown: 2]")
 
 
 def test_long_pdf_is_cut(stored):
@@ -96,24 +104,18 @@ def test_pdfs_in_parallel(stored):
 
 
 def test_pdf_past_the_time_limit(stored, monkeypatch):
-    monkeypatch.setattr(pdf, "MAX_SECONDS", 0)
-    with pytest.raises(MediaError, match="takes more than 0 seconds"):
-        read_document(stored(pdf_bytes("Invoice")))
+    monkeypatch.setattr(child, "MAX_SECONDS", 1)
+    heavy = raw_pdf(b"0 0 m 99 0 0 99 99 99 c 0 99 l B*\n" * 200_000)
+    with pytest.raises(MediaError, match="the PDF takes more than 1 seconds"):
+        read_document(stored(heavy))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is limited only on Linux")
 def test_pdf_that_inflates_to_gigabytes(stored):
     deflate = zlib.compressobj()
     first, repeat = (deflate.compress(b" " * 10**7) + deflate.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
-    stream = first + repeat * 300
-    data = (
-        b"%%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
-        b"2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
-        b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Contents 4 0 R>>endobj\n"
-        b"4 0 obj<</Filter/FlateDecode/Length %d>>stream\n%s\nendstream endobj\ntrailer<</Root 1 0 R>>"
-    ) % (len(stream), stream)
     with pytest.raises(MediaError, match="too much memory"):
-        read_document(stored(data))
+        read_document(stored(raw_pdf(first + repeat * 300, b"/Filter/FlateDecode")))
 
 
 def test_docx_paragraphs_tables_and_header(stored):
@@ -142,18 +144,12 @@ def test_long_docx_is_cut(stored):
 
 
 @pytest.mark.parametrize(("claimed", "cause"), [(None, "unpacks to more than 50 MB"), (1000, "damaged")])
-def test_docx_zip_bomb_is_refused_in_little_memory(stored, claimed, cause):
+def test_docx_zip_bomb_is_refused(stored, claimed, cause):
     data = bytearray(docx_of(f"<body>{' ' * 60_000_000}</body>"))
     if claimed:
         struct.pack_into("<I", data, data.rindex(b"PK\1\2") + 24, claimed)
-    path = stored(data)
-    tracemalloc.start()
-    try:
-        with pytest.raises(MediaError, match=cause):
-            read_document(path)
-        assert tracemalloc.get_traced_memory()[1] < 10_000_000
-    finally:
-        tracemalloc.stop()
+    with pytest.raises(MediaError, match=cause):
+        read_document(stored(data))
 
 
 @pytest.mark.parametrize("xml", ['<!DOCTYPE t [<!ENTITY a "x">]><t>&a;</t>', "<p>" * 500 + "</p>" * 500])

@@ -14,6 +14,8 @@ from midrun.media.errors import MediaError
 from midrun.media.kinds import MAX_FILE_BYTES, detect
 from tests.media.helpers import ROOT, docx_bytes, image_bytes, pdf_bytes
 
+OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)
+
 
 def recording(container: str, codec: str, rate: int, **options: str) -> bytes:
     buffer = io.BytesIO()
@@ -94,10 +96,12 @@ def test_text_that_begins_like_a_signature_is_a_document(stored, text, encoding)
         (bytes(100), "unknown type"),
         (random.Random(1).randbytes(5000), "unknown type"),
         (gzip.compress(b"log"), "looks like GZ"),
-        (zip_of("notes.txt"), "looks like ZIP"),
-        (zip_of("xl/workbook.xml"), "looks like XLSX"),
+        (zip_of("ppt/presentation.xml"), "looks like PPTX"),
+        (zip_of("notes.txt")[:40], "damaged or incomplete"),
         (rb"{\rtf1\ansi Hello}", "looks like RTF"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "password-protected or pre-2007"),
+        (OLE + "EncryptedPackage".encode("utf-16-le"), "protected by a password"),
+        (OLE + "WordDocument".encode("utf-16-le"), "looks like DOC,"),
+        (OLE + "__substg1.0_0037001F".encode("utf-16-le"), "looks like an Outlook message"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -124,4 +128,6 @@ def test_importing_loads_no_heavy_library():
     code = "import sys; from midrun.media import kinds, images, ocr, documents; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "midrun.media.ocr" in loaded
-    assert not {"numpy", "av", "cv2", "onnxruntime", "pypdfium2", "pi_heif", "chardet"} & set(loaded)
+    assert not {"numpy", "av", "cv2", "onnxruntime", "pypdfium2", "pi_heif", "chardet", "lxml", "zxingcpp"} & set(
+        loaded
+    )

@@ -81,7 +81,7 @@ def test_jpeg_tiles_are_joined_too(stored):
 
 def test_scanned_pages_are_read_whole_and_in_order(stored):
     pdf = pdf_bytes(page_of(["Invoice 77", "First page"]), page_of(["Invoice 77", "Second page"]))
-    pages = [stored(page.data) for page in read_document(stored(pdf)).pages]
+    pages = [stored(page.data) for page in read_document(stored(pdf)).pictures]
     assert read_text(pages).text == "Invoice 77\nFirst page\nInvoice 77\nSecond page"
 
 
@@ -97,11 +97,11 @@ def test_russian_look_alikes_and_latin_codes(read, russian_form):
 
 
 def test_russian_screenshot_without_tesseract_is_illegible(read, without_tesseract):
-    assert read(SAMPLES / "order-2031-ru.png") == ImageText("", legible=False)
+    assert read(SAMPLES / "order-2031-ru.png") == ImageText("", legible=False, is_whole=False)
 
 
 def test_look_alikes_are_not_passed_off_as_text(read, russian_form, without_tesseract):
-    assert read(russian_form[0]) == ImageText("", legible=False)
+    assert read(russian_form[0]) == ImageText("", legible=False, is_whole=False)
 
 
 @needs_public_images

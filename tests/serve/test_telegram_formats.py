@@ -20,9 +20,9 @@ MESSAGE = {"message_id": 5, "date": 9, "chat": {"id": 1, "type": "private"}, "fr
 KINDS = [
     ({"voice": SIZED, "caption": "Listen"}, "Listen", "voice"),
     ({"audio": SIZED}, "", "voice"),
-    ({"video_note": {**SIZED, "length": 9}}, "[A video; only its sound is passed on]", "voice"),
+    ({"video_note": {**SIZED, "length": 9}}, "", "voice"),
     ({"document": FILE}, "", "file"),
-    ({"animation": SIZED, "document": FILE}, "[An animation]", None),
+    ({"animation": SIZED, "document": FILE}, "", "voice"),
     (
         {"sticker": {**SIZED, "type": "regular", "is_animated": True, "is_video": False, "emoji": "🫖"}},
         "[A sticker 🫖]",

@@ -30,12 +30,12 @@ def payload(message: Message, body: dict[str, Any]) -> tuple[str, Attachment | N
         return "", None
     if (file := file_of(message)) is None:
         return f"[{_description(message, body)}]", None
-    return "[A video; only its sound is passed on]" * bool(message.video_note or message.video), file
+    return "", file
 
 
 def file_of(message: Message | ExternalReplyInfo) -> Attachment | None:
-    if message.animation:  # It is a document too.
-        return None
+    if message.animation:  # Telegram makes one of any short video without sound. It is a document too.
+        return _attachment(message.animation, "voice")
     if message.photo:
         return _attachment(max(message.photo, key=lambda size: size.width * size.height), "image")
     if sound := message.voice or message.audio or message.video_note or message.video:
@@ -44,8 +44,6 @@ def file_of(message: Message | ExternalReplyInfo) -> Attachment | None:
 
 
 def _description(message: Message, body: dict[str, Any]) -> str:
-    if message.animation:
-        return "An animation"
     if message.sticker:
         return f"A sticker {message.sticker.emoji or ''}".strip()
     if place := message.location:

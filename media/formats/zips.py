@@ -1,0 +1,39 @@
+"""Zip files: archives, and the Office documents that are zips inside."""
+
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+
+from midrun.media.errors import MediaError
+from midrun.media.formats.bundles import Member
+from midrun.media.formats.plain import text_encoding
+
+MAX_MEMBER_BYTES = 200_000_000
+
+_ENCRYPTED = 0x1
+_UTF8_NAME = 0x800
+_CLUTTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    if entry.flag_bits & _ENCRYPTED:
+        raise MediaError("the file is protected by a password")
+    if entry.file_size > MAX_MEMBER_BYTES:
+        raise MediaError(f"the file unpacks to more than {MAX_MEMBER_BYTES // 1_000_000} MB")
+    try:
+        with archive.open(entry) as packed:
+            return packed.read(entry.file_size)  # Without a size, it would inflate all that is there.
+    except NotImplementedError as error:
+        raise MediaError("the file is packed by a method that is not supported") from error
+
+
+def members(archive: zipfile.ZipFile) -> Iterator[Member]:
+    # Windows and macOS write names in an encoding that they do not state, and zipfile takes it for cp437.
+    unstated = [entry.filename for entry in archive.infolist() if not entry.flag_bits & _UTF8_NAME]
+    encoding = text_encoding("\n".join(unstated[:1000]).encode("cp437", "replace")) or "cp437"
+    for entry in archive.infolist():
+        name = entry.filename
+        if not entry.flag_bits & _UTF8_NAME:
+            name = name.encode("cp437", "replace").decode(encoding, "replace")
+        if not entry.is_dir() and _CLUTTER.isdisjoint(name.split("/")):
+            yield Member(name, partial(unpack, archive, entry))

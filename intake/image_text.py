@@ -7,6 +7,7 @@ from dataclasses import replace
 from midrun.agent.crash_loops import GIVE_UP_AFTER, counted_attempt
 from midrun.common.fair_threads import working_for
 from midrun.intake.file_reader import Reader
+from midrun.media.ocr import UNREAD
 from midrun.memory import inbox, sessions
 from midrun.memory.database import Database, Tx
 from midrun.memory.sessions import UnknownSession
@@ -29,7 +30,7 @@ class ImageTexts:
             if message is None or not message.content.needs_ocr:
                 return
             if message.attempts >= GIVE_UP_AFTER:
-                await self._db.write(_store, message, replace(message.content, image_text="", doubtful=True))
+                await self._db.write(_store, message, _given_up(message.content))
                 return
             async with counted_attempt(self._db, message):
                 await self._read(message, urgent=False)
@@ -44,6 +45,11 @@ class ImageTexts:
         if content != message.content:
             await self._db.write(_store, message, content)
         return replace(message, content=content)
+
+
+def _given_up(content: Content) -> Content:
+    """A video's `doubtful` is about its transcript."""
+    return replace(content, image_text=UNREAD) if content.is_video else replace(content, image_text="", doubtful=True)
 
 
 def _store(tx: Tx, read: Message, content: Content) -> None:

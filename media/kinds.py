@@ -3,6 +3,7 @@
 import mmap
 import re
 import zipfile
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +31,9 @@ NOUNS: dict[Format, str] = {
     "text": "file",
 }
 
+MAX_ZIP_ENTRIES = 50_000
+
+_ZIP_ENTRY = b"PK\1\2"
 _HEAD_BYTES = 65_536
 _IMAGE_TYPES = {"jpg", "png", "apng", "gif", "webp", "tif", "bmp"}
 _HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1", b"avif", b"avis"}
@@ -97,7 +101,9 @@ def detect_format(path: Path) -> Format:
 
 
 def _zip_format(path: Path) -> Format:
-    check_size(path, MAX_DOCUMENT_BYTES, "document or archive")
+    with _mapped(path, "document or archive") as data:  # zipfile would hold a record of each in memory
+        if any(islice(re.finditer(_ZIP_ENTRY, data), MAX_ZIP_ENTRIES, None)):
+            raise MediaError(f"the archive holds more than {MAX_ZIP_ENTRIES} files")
     with parsing("document or archive"), zipfile.ZipFile(path) as archive:
         names = set(archive.namelist())
         if is_docx(archive):
@@ -111,9 +117,14 @@ def _zip_format(path: Path) -> Format:
 
 
 def _ole_format(path: Path) -> Format:
-    check_size(path, MAX_DOCUMENT_BYTES, "document")
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with _mapped(path, "document") as data:
         for stream, refusal in _OLE_REFUSALS.items():
             if data.find(stream.encode("utf-16-le")) >= 0:
                 raise MediaError(refusal)
     return "xls"
+
+
+def _mapped(path: Path, noun: str) -> mmap.mmap:
+    check_size(path, MAX_DOCUMENT_BYTES, noun)
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -36,7 +36,7 @@ def _attachment(content: Content, name: str, images_shown: bool) -> str:
         return f"[{label} could not be read: {content.error}]"
     if content.is_video:
         about = "; ".join([f"{label} of {content.seconds or 0:.0f} s", *content.notes])
-        text = f"[{about}]\n{_transcript(content, 'Its sound')}\n" if content.text else f"[{about}; no speech heard]"
+        text = f"[{about}]\n{_transcript(content, 'Its sound')}\n" if content.text else f"[{about}; no transcript]"
     elif content.kind == "voice":
         return _transcript(content, label) if content.text else f"[{label}: nothing heard]"
     else:

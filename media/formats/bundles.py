@@ -7,6 +7,7 @@ from midrun.media.formats.extract import Extract
 
 _NAME_CHARS = 100
 _CUT_NOTE_CHARS = 55
+_LEAST_CHARS = 80
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def join_parts(parts: Sequence[tuple[str, Extract]], max_chars: int) -> str:
     share = max_chars
     for done, length in enumerate(lengths):
         if length > (even := room // (len(lengths) - done)):
-            share = max(even - _CUT_NOTE_CHARS, 0)
+            share = max(even - _CUT_NOTE_CHARS, _LEAST_CHARS)
             break
         room -= length
     return "\n\n".join("\n".join(filter(None, [heading, part.within(share)])) for heading, part in parts).strip()

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from midrun.media.errors import MediaError
@@ -11,9 +12,11 @@ if TYPE_CHECKING:
     from lxml.html import HtmlElement
 
 MAX_HTML_BYTES = 50_000_000
+MAX_ELEMENTS = 50_000
 
+# Not <div> or <p>, with which Markdown may begin too.
 _OPENING = re.compile(
-    r"\s*+(?:(?><\?xml.*?>|<!--.*?-->)\s*+)*+<(!doctype html|html|head|body|meta|title|table|div|p|h1|style)[\s>]",
+    r"\s*+(?:(?><\?xml.*?>|<!--.*?-->)\s*+)*+<(!doctype html|html|head|body|meta|title|table|style)[\s>]",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -31,22 +34,26 @@ def html_text(source: str, gallery: Gallery) -> str:
     page = html.document_fromstring(source.strip().encode(errors="replace") or b"<p>", parser)
     if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):  # The rest would be dropped.
         raise MediaError("the web page is nested too deeply")
+    beyond = list(islice(page.iter(), MAX_ELEMENTS, None))
+    for element in reversed(beyond):
+        element.getparent().remove(element)
     for element in page.xpath("/html//*[self::template or self::noscript or self::svg or @hidden]"):
         if element.tag == "svg" and not _is_icon(element):
             element.tail = f" [a drawing, not shown] {element.tail or ''}"
         element.drop_tree()
-    for element in page.xpath("//img | //input"):
+    for element in page.iter("img", "input"):
         shown = _picture(element, gallery) if element.tag == "img" else _field(element)
         element.tail = f" {shown} {element.tail or ''}"
     for link in page.xpath("//a[starts-with(@href, 'http')]"):
         if link.get("href") != link.text_content().strip():
             link.tail = f" ({link.get('href')}){link.tail or ''}"
     # Layout tables would be drawn side by side and padded with spaces, so a row becomes a plain line.
-    for cell in page.xpath("//td[following-sibling::*[1]] | //th[following-sibling::*[1]]"):
-        cell.tail = " | "
-    for element in page.xpath("//table | //tr | //td | //th"):
+    for cell in page.iter("td", "th"):
+        cell.tail = " | " if cell.getnext() is not None else cell.tail
+    for element in list(page.iter("table", "tr", "td", "th")):
         element.tag = "div" if element.tag in ("table", "tr") else "span"
     lines = [page.findtext("head/title") or "", *Inscriptis(page, ParserConfig()).get_text().splitlines()]
+    lines += [f"[cut: only the first {MAX_ELEMENTS} elements of the page were read]"] * bool(beyond)
     return "\n".join(" ".join(line.split()) for line in lines if line.strip(" |\t\xa0\u200c"))
 
 

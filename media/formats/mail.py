@@ -46,6 +46,8 @@ def _message(message: MIMEPart, gallery: Gallery) -> Iterator[Part]:
 
 def _parts(part: MIMEPart, gallery: Gallery) -> Iterator[Part]:
     kind = part.get_content_type()
+    if transfer := part["Content-Transfer-Encoding"]:  # With a space after its name, base64 would stay undecoded.
+        part.replace_header("Content-Transfer-Encoding", transfer.cte)
     if kind in ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"):
         yield "", Extract(notes=["the message is encrypted or sealed, and its text cannot be read"])
     elif part.is_multipart():

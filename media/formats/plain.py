@@ -12,7 +12,9 @@ def text_encoding(data: bytes) -> str | None:
 
     # A log full of terminal colour codes would otherwise count as binary.
     sample = data.replace(b"\x1b[", b"")
-    return chardet.detect(sample, max_bytes=len(data), prefer_superset=True)["encoding"]
+    # A short file fits many rare code pages, so only today's are candidates.
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(sample, encoding_era=era, max_bytes=len(data), prefer_superset=True)["encoding"]
 
 
 def decode(data: bytes) -> str:

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from midrun.media import tesseract
+
 
 @pytest.fixture
 def stored(tmp_path):
@@ -15,3 +17,11 @@ def stored(tmp_path):
         return path
 
     return store
+
+
+@pytest.fixture
+def without_tesseract(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    tesseract.languages.cache_clear()
+    yield
+    tesseract.languages.cache_clear()

@@ -8,7 +8,9 @@ from midrun.media.documents import read_document
 from midrun.media.errors import MediaError
 from midrun.media.images import MAX_SIDE, prepare_image, silence_decoders
 from midrun.media.kinds import detect
+from midrun.media.video import read_frames, tracks_of
 from tests.media.helpers import (
+    CASES,
     PUBLIC_IMAGES,
     docx_bytes,
     image_bytes,
@@ -41,6 +43,8 @@ def check_damage(stored, capfd, recwarn):
                     assert all(max(tile.width, tile.height) <= MAX_SIDE for tile in prepare_image(path))
                 elif kind == "document":
                     assert read_document(path).text
+                elif tracks_of(path).has_picture:
+                    assert read_frames(path).pictures
             except MediaError as error:
                 assert str(error).startswith("the ")
         assert capfd.readouterr() == ("", "")
@@ -76,6 +80,13 @@ def test_pdf(check_damage):
 
 def test_docx(check_damage):
     check_damage(docx_bytes(), rounds=15)
+
+
+@pytest.mark.parametrize(
+    "name", ["libreoffice.xls", "libreoffice.ods", "order.xlsx", "order.eml", "chromium.mhtml", "chromium_screen.webm"]
+)
+def test_other_formats(check_damage, name):
+    check_damage((CASES / name).read_bytes(), rounds=5)
 
 
 def test_plain_text(check_damage):

@@ -6,7 +6,7 @@ from midrun.media.documents import read_document
 from midrun.media.errors import MediaError
 from midrun.media.images import prepare_image
 from midrun.media.ocr import ImageText, read_text
-from tests.media.helpers import PUBLIC_IMAGES, SAMPLES, image_bytes, needs_public_images, page_of, pdf_bytes
+from tests.media.helpers import CASES, PUBLIC_IMAGES, SAMPLES, image_bytes, needs_public_images, page_of, pdf_bytes
 
 pytestmark = pytest.mark.models
 
@@ -20,14 +20,6 @@ def read(stored):
         return read_text([stored(picture.data) for picture in prepare_image(path)])
 
     return normalize_and_read
-
-
-@pytest.fixture
-def without_tesseract(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    tesseract.languages.cache_clear()
-    yield
-    tesseract.languages.cache_clear()
 
 
 @pytest.fixture
@@ -102,6 +94,35 @@ def test_russian_screenshot_without_tesseract_is_illegible(read, without_tessera
 
 def test_look_alikes_are_not_passed_off_as_text(read, russian_form, without_tesseract):
     assert read(russian_form[0]) == ImageText("", legible=False, is_whole=False)
+
+
+def test_unread_line_is_marked_in_its_place(read, without_tesseract):
+    result = read(CASES / "receipt_one_russian_line.png")
+    assert ("09:30\n[unread text]\nTotal" in result.text, result.is_whole) == (True, False)
+
+
+@pytest.fixture
+def names():
+    try:
+        font = ImageFont.truetype("DejaVuSans.ttf", 22)
+    except OSError:
+        pytest.skip("the DejaVu font is not installed")
+    text = "Recipient: Nguyễn\nName: Łukasz Żółć\nDelivered to the front desk, signed by Иван\nOrder 1042 was shipped"
+    image = Image.new("RGB", (700, 240), "white")
+    ImageDraw.Draw(image).text((20, 20), text, "black", font, spacing=26)
+    return image
+
+
+def test_words_that_lose_letters_are_marked(read, names, without_tesseract):
+    result = read(names)
+    assert [line.endswith("[?]") for line in result.text.splitlines()] == [True, False, True, False]
+    assert (result.text.count("[?]"), result.is_whole) == (2, False)
+
+
+@needs_russian
+def test_a_russian_name_is_read_and_a_polish_one_is_left_alone(read, names):
+    text = read(names).text
+    assert ("Иван" in text, "Name: Łukasz Żółć" in text) == (True, True)
 
 
 @needs_public_images

@@ -77,7 +77,7 @@ def _print(path: str, content: Content, images: list[Path]) -> None:
     say(f"{path} ({', '.join(map(str, filter(None, details)))})", "bold")
     if content.error:
         say(f"  Cannot be read: {content.error}", "red")
-    elif content.kind == "voice" and not content.text:
+    elif content.kind == "voice" and not content.text and not content.is_video:
         say("  Nothing heard.", "dim")
     for note in content.notes:
         say(f"  {note[0].upper()}{note[1:]}.", "dim")

@@ -94,7 +94,7 @@ def _of_message(message: Message, now: float) -> Iterator[_Span]:
     yield _Span("Messages", "joined" if message.joined else "arrival", label, message.accepted_at)
     if message.item.file:
         style = "failed" if message.content.error else "reading"
-        label = "transcription" if kind == "voice" else kind
+        label = "video" if message.content.is_video else "transcription" if kind == "voice" else kind
         yield _Span("Reading", style, label, message.accepted_at, message.ready_at or now)
 
 

@@ -260,3 +260,9 @@ def test_a_small_code_in_a_large_photo(stored, format, text):
     barcodes = Barcodes()
     prepare_image(stored(image_bytes(photo, "JPEG")), barcodes.scan)
     assert [line.partition(": ")[2] for line in barcodes.lines] == [text]
+
+
+@pytest.mark.parametrize("name", ["scan_with_footer.pdf", "text_and_screenshot.docx"])
+def test_text_alone_names_the_pictures_that_it_leaves_out(name):
+    document = read_document(CASES / name, max_pictures=0)
+    assert (document.pictures, "picture" in document.text.splitlines()[-1]) == ([], True)

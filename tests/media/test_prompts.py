@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from midrun.media import tesseract
+from midrun.media import child, tesseract
+from midrun.media.speech import audio
 from midrun.pages.bubbles import in_brief
 from tests.fakes.model import echo
 from tests.media.helpers import CASES, SAMPLES, page_of, video_bytes
@@ -78,3 +79,15 @@ async def test_a_video_with_sound_gives_its_frames_and_its_transcript(prompt_for
     call = await prompt_for(stored(video_bytes(LID, sound=SAMPLES / "returns.ogg")), vision=vision)
     assert "return" in call.last.partition("[Its sound, transcribed]")[2]
     assert (len(call.images), "The lid" in call.last) == (vision, not vision)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize(
+    ("module", "limit", "missing", "pictures"),
+    [(audio, "MAX_MINUTES", "sound", 1), (child, "MAX_WAIT_SECONDS", "picture", 0)],
+)
+async def test_half_a_video_is_still_given(prompt_for, stored, monkeypatch, module, limit, missing, pictures):
+    monkeypatch.setattr(module, limit, 0)
+    call = await prompt_for(stored(video_bytes(LID, sound=SAMPLES / "returns.ogg")))
+    assert f"its {missing} could not be read: the " in call.last
+    assert (len(call.images), "transcribed" in call.last) == (pictures, not pictures)

@@ -65,4 +65,4 @@ def test_the_whole_folder(desk):
     found = desk.find(EXPORTS)
     assert (len(found.chats), found.errors) == (33, [])
     files = [line.file for chat in found.chats for line in chat.load() if line.file and line.file.path]
-    assert sorted(file.kind for file in files) == ["file", "image", "image", "voice", "voice", "voice"]
+    assert sorted(file.kind for file in files) == ["document", "image", "image", "voice", "voice", "voice"]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from midrun.agent.crash_loops import GIVE_UP_AFTER, counted_attempt
 from midrun.common.fair_threads import working_for
 from midrun.intake.file_reader import Reader
+from midrun.media.ocr import UNREAD
 from midrun.memory import inbox, sessions
 from midrun.memory.database import Database, Tx
 from midrun.memory.sessions import UnknownSession
@@ -29,7 +30,7 @@ class ImageTexts:
             if message is None or not message.content.needs_ocr:
                 return
             if message.attempts >= GIVE_UP_AFTER:
-                await self._db.write(_store, message, replace(message.content, image_text="", doubtful=True))
+                await self._db.write(_store, message, _given_up(message.content))
                 return
             async with counted_attempt(self._db, message):
                 await self._read(message, urgent=False)
@@ -41,12 +42,18 @@ class ImageTexts:
     async def _read(self, message: Message, *, urgent: bool) -> Message:
         with working_for(message.session_id):
             content = await self._reader.read_images(message.content, urgent=urgent)
-        await self._db.write(_store, message, content)
+        if content != message.content:
+            await self._db.write(_store, message, content)
         return replace(message, content=content)
+
+
+def _given_up(content: Content) -> Content:
+    """A video's `doubtful` is about its transcript."""
+    return replace(content, image_text=UNREAD) if content.is_video else replace(content, image_text="", doubtful=True)
 
 
 def _store(tx: Tx, read: Message, content: Content) -> None:
     with suppress(UnknownSession), sessions.locked(tx, read.session_id):
         message = inbox.table.get(tx, read.id)
-        if message and message.content.needs_ocr and message.content.images == content.images:
+        if message and message.content == read.content:
             inbox.revise(tx, message, message.item, content)

@@ -49,6 +49,9 @@ def _of_message(message: Message) -> Iterator[Event]:
     key = f"content {message.id}"
     if content.error:
         yield Event(key, message.ready_at, "problem", "unreadable", content.error)
+    elif content.is_video:
+        seen = [f"{len(content.images)} frames", content.text and f"“{content.text}”"]
+        yield Event(key, message.ready_at, "content", "video", ", ".join(filter(None, seen)))
     elif content.kind == "voice":
         label = "heard (doubtful)" if content.doubtful else "heard"
         yield Event(key, message.ready_at, "content", label, f"“{content.text}”" if content.text else "nothing heard")

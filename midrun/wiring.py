@@ -317,6 +317,6 @@ def _routing(agent: AgentSettings) -> Routing:
 
 def _knowledge_text(path: Path) -> str:
     try:
-        return read_document(path, KNOWLEDGE_CHARS).text
+        return read_document(path, KNOWLEDGE_CHARS, max_pictures=0).text
     except MediaError as error:
         raise ValueError(str(error)) from None

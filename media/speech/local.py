@@ -39,7 +39,7 @@ STRETCH_TOKENS, BAD_STRETCH = 10, -0.6
 SURE_OF_NUMBER = -0.35
 """For the least likely token of a number."""
 FEW_WORDS = 3
-MARGIN_SECONDS = 0.4
+MARGIN_SECONDS = 0.25
 """Kept around the voice. Parakeet's time follows the length, and it needs less than Whisper."""
 ENDING_SECONDS = 0.2
 PARAKEET_BYTES = 1_000_000_000

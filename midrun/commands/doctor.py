@@ -79,7 +79,7 @@ async def _check_media(settings: Settings) -> AsyncIterator[Finding]:
     except (MediaError, Outage, UserError) as error:
         yield Finding("FAIL", "Speech", str(error), "Check the [speech] settings. A local model is downloaded once.")
     if await asyncio.to_thread(tesseract.languages):
-        yield Finding("ok", "Text in images", "Latin and Cyrillic")
+        yield Finding("ok", "Text in images", "Latin, and Cyrillic through Tesseract")
     else:
         fix = "For Russian, install Tesseract: apt-get install tesseract-ocr tesseract-ocr-rus"
-        yield Finding("note", "Text in images", "Cyrillic cannot be read", fix)
+        yield Finding("note", "Text in images", "Cyrillic needs Tesseract; the model is told what is unread", fix)

@@ -83,9 +83,9 @@ def _attachment(line: PlayedLine) -> str:
     content = line.content
     if line.file_name is None:
         return ""
-    label = f"{content.kind} {line.file_name}".strip()
+    label = f"{'video' if content.is_video else content.kind} {line.file_name}".strip()
     if content.error:
         return f"[{label}: {content.error}]"
-    if content.kind == "voice" and not content.text:
+    if content.kind == "voice" and not content.text and not content.is_video:
         return f"[{label}: nothing heard]"
     return f"[{label}{', doubtful' * content.doubtful}] {content.words}".strip()

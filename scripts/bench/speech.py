@@ -37,7 +37,7 @@ PARTS = ["load", "short", "noisy", "others", "long", "no-speech"]
 STOCK, TUNED, BATCHED = "Stock `transcribe()`", "Tuned `transcribe()`", "`BatchedInferencePipeline`"
 OURS, TOLD = "midrun", "midrun, the language known"
 LOAD = """
-import asyncio, pathlib, resource, sys, time
+import asyncio, pathlib, re, sys, time
 start = time.perf_counter()
 from midrun.media.speech import SpeechOptions, open_transcriber
 async def main():
@@ -45,7 +45,8 @@ async def main():
     await transcriber.load()
     print(f"Loading, imports included: {time.perf_counter() - start:.1f} s.")
     await transcriber.transcribe(pathlib.Path(sys.argv[1]))
-    print(f"Peak memory after a note: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB.")
+    peak = re.search("VmHWM:(.+)kB", pathlib.Path("/proc/self/status").read_text())[1]
+    print(f"Peak memory after a note of 15 s: {int(peak) / 1024:.0f} MB.")
 asyncio.run(main())
 """
 
@@ -172,7 +173,7 @@ def main() -> None:
         race({name: methods[name] for name in (STOCK, OURS)}, [known[0], others[0]], "Loading every model")
         print(f"{usable_cores()} cores, the {arguments.half} half as Ogg Opus.", flush=True)
         if "load" in parts:
-            subprocess.run([sys.executable, "-c", LOAD, known[0].path], check=True)
+            subprocess.run([sys.executable, "-c", LOAD, max(known, key=lambda clip: clip.seconds).path], check=True)
         if "short" in parts:
             short_notes(methods, [as_note(clip, folder) for clip in known], arguments.chart, folder)
         if "noisy" in parts:

@@ -38,6 +38,9 @@ def docx_of(xml: str) -> bytes:
     ("text", "encoding"),
     [
         *((RUSSIAN_CSV, encoding) for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1251"]),
+        pytest.param(
+            "name,price\nCafé crème,3 €", "cp1252", marks=pytest.mark.xfail(reason="chardet says 1250", strict=True)
+        ),
         ("nom,ville,prix\nHélène,Besançon,3 €", "cp1252"),
         ("Total £20", "cp1252"),
         ("\x1b[31mERROR\x1b[0m disk full", "utf-8"),

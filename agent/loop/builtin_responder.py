@@ -58,11 +58,12 @@ class BuiltinResponder:
         if message.item.file:
             if content.error:
                 detail = self._notices.get("unreadable", language)
-            elif content.kind == "voice":
+            elif content.kind == "voice" and (content.text or not content.is_video):
                 detail = _quoted(content.text) if content.text else self._notices.get("nothing_heard", language)
             else:
                 detail = ""
-            noun = self._notices.get("file" if content.kind == "text" else content.kind, language)
+            kind = "video" if content.is_video else "file" if content.kind == "text" else content.kind
+            noun = self._notices.get(kind, language)
             parts.append(f"{noun}: {detail}" if detail else noun)
         return ", ".join(parts)
 

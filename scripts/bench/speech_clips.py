@@ -91,12 +91,12 @@ def silence(folder: Path) -> Clip:
 
 
 def long_notes(clips: Sequence[Clip], folder: Path) -> list[Clip]:
-    """Notes of one to five minutes, both whole recordings and clips in one language joined end to end."""
-    notes = [replace(as_note(clip, folder), source="Recordings") for clip in clips if 60 <= clip.seconds <= 300]
+    """Notes of one to five minutes, each made of clips in one language joined end to end."""
+    notes = []
     for language, seconds in LONG_NOTES.items():
         parts: list[Clip] = []
         for clip in clips:
-            if clip.language == language and clip.seconds < 60 and sum(part.seconds for part in parts) < seconds:
+            if clip.language == language and sum(part.seconds for part in parts) < seconds:
                 parts.append(clip)
         samples = np.concatenate([decode_audio(str(part.path)) for part in parts])
         path = write_opus(samples, folder / f"long-{language}.ogg")

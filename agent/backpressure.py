@@ -14,8 +14,9 @@ class Backpressure:
         self._arrivals: deque[float] = deque(maxlen=MESSAGES)
         self._slots = asyncio.Semaphore(RUNS_AT_ONCE)
 
-    def note_arrivals(self, count: int) -> None:
-        self._arrivals.extend([time.monotonic()] * count)
+    def note_arrival(self) -> None:
+        """A batch counts once, since it waits for only one commit."""
+        self._arrivals.append(time.monotonic())
 
     def slot(self) -> AbstractAsyncContextManager[None]:
         """In a flood, few runs go on with each commit, and each that has had to wait takes several messages."""

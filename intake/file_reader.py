@@ -17,6 +17,7 @@ from midrun.common.trouble import Outage, OwnFault
 from midrun.common.work_clock import queued, waiting
 from midrun.media import tesseract
 from midrun.media.barcodes import Barcodes
+from midrun.media.child import run_in_child
 from midrun.media.documents import read_document
 from midrun.media.errors import MediaError
 from midrun.media.images import Picture, prepare_image
@@ -24,7 +25,6 @@ from midrun.media.kinds import detect
 from midrun.media.ocr import ImageText, read_text
 from midrun.media.size_limits import MAX_FILE_BYTES, read_head
 from midrun.media.speech import SpeechOptions, Transcriber, Transcript
-from midrun.media.video import read_frames, tracks_of
 from midrun.memory import reading_cache
 from midrun.memory.database import Database, Tx
 from midrun.memory.file_store import Files, TooLarge, chunks_of
@@ -102,6 +102,10 @@ class Reader:
     async def read_images(self, content: Content, *, urgent: bool = True) -> Content:
         paths = [await self._files.path(name) for name in content.images]
         threads = self._threads["ocr" if urgent else "background"]
+        # A thread of low priority would keep the interpreter's lock while it waits for a core, and stall the server.
+        read: Callable[[], ImageText] = partial(read_text, paths)
+        if not urgent:
+            read = partial(run_in_child, read, "picture", limited=False)
         # Installing Tesseract changes the text, and a newer midrun may take other pictures from the same file.
         recipe = f"ocr:{await asyncio.to_thread(tesseract.languages)}:{_digest(content.images)}"
         try:
@@ -110,7 +114,7 @@ class Reader:
                 content.file or content.images[0],
                 recipe,
                 ImageText,
-                lambda: threads.run(lambda _: read_text(paths)),
+                lambda: threads.run(lambda _: read()),
                 urgent,
             )
         except MediaError:
@@ -127,6 +131,8 @@ class Reader:
         self, content: Content, path: Path, likely: Sequence[str]
     ) -> tuple[Content, list[Picture]]:
         """A video's sound and its picture each count without the other."""
+        from midrun.media.video import read_frames, tracks_of  # PyAV stays out of a server that gets only text.
+
         tracks = await asyncio.to_thread(tracks_of, path)
         if not tracks.has_picture:
             return await self._hear(content, path, likely), []

@@ -40,7 +40,7 @@ class Pipeline:
 
     async def accept(self, channel: Channel, arrivals: Sequence[Arrival]) -> list[Outcome]:
         """Returns what became of each arrival, once all are safely stored. Raises StoreError."""
-        self.backpressure.note_arrivals(len(arrivals))
+        self.backpressure.note_arrival()
         outcomes = await self.admission.admit(channel, arrivals)
         for arrival, outcome in zip(arrivals, outcomes, strict=True):
             if isinstance(arrival, Incoming) and isinstance(outcome, Receipt) and not outcome.repeat:

@@ -22,18 +22,21 @@ MAX_WAIT_SECONDS = 600
 MAX_MEMORY_BYTES = 1_000_000_000
 
 
-def run_in_child(read: Callable[[], T], noun: str) -> T:
-    """`read` and its result must be picklable. Raises MediaError."""
+def run_in_child(read: Callable[[], T], noun: str, *, limited: bool = True) -> T:
+    """`read` and its result must be picklable. Only input that we made ourselves can go unlimited.
+
+    Raises MediaError.
+    """
     # The child's temporary files go with this folder, even if it is killed.
     with tempfile.TemporaryDirectory(prefix="midrun-") as scratch:
         try:
             child = subprocess.run(
                 # -P: a module in the user's working folder must not stand in for one that the child imports.
-                [sys.executable, "-P", "-m", __name__, str(MAX_SECONDS)],
+                [sys.executable, "-P", "-m", __name__, *[str(MAX_SECONDS)] * limited],
                 input=pickle.dumps(read),
                 env=os.environ | {"TMPDIR": scratch, "OPENBLAS_NUM_THREADS": "1"},
                 capture_output=True,
-                timeout=MAX_WAIT_SECONDS,
+                timeout=MAX_WAIT_SECONDS if limited else None,
             )
         except subprocess.TimeoutExpired as error:
             raise MediaError(f"the {noun} was not read within {MAX_WAIT_SECONDS} seconds") from error
@@ -59,7 +62,8 @@ def _limit_self(seconds: int) -> None:
 
 
 if __name__ == "__main__":
-    _limit_self(int(sys.argv[1]))
+    if sys.argv[1:]:
+        _limit_self(int(sys.argv[1]))
     try:
         outcome = pickle.load(sys.stdin.buffer)()
     except MediaError as refusal:

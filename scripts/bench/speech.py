@@ -137,7 +137,7 @@ def short_notes(methods: dict[str, Method], notes: list[Clip], chart: Path, fold
     batch = spread(notes, BATCH_SIZE)
     texts, seconds = run_command(batch, folder)
     ours = Results(dict(zip(batch, texts, strict=True)), dict.fromkeys(batch, seconds / len(batch)))
-    title = "A batch; midrun's start-up is counted, stock's is not. Only the time of all is meaningful"
+    title = "A batch; midrun's start-up is counted, stock's is not. Seconds are the whole batch's mean"
     print_tables(title, batch, {STOCK: results[STOCK], "`midrun normalize`": ours})
 
 

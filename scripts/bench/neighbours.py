@@ -71,9 +71,10 @@ def long_notes(folder: Any) -> list[bytes]:
 
 async def main(postgres: bool) -> None:
     noises: dict[str, Callable[[Any], list[bytes]]] = {
-        "Vector-heavy PDFs": lambda _: [vector_heavy_pdf() for _ in range(8)],
         "Notes of five minutes": long_notes,
         "200 short notes": lambda _: [unique("correction.ogg") for _ in range(200)],
+        # Last, since the processes that draw them outlive the killed server by up to a minute.
+        "Vector-heavy PDFs": lambda _: [vector_heavy_pdf() for _ in range(8)],
     }
     quiet = await measure(None, postgres)
     rows = [["Nothing", *(f"{seconds:.2f} s" for seconds in quiet)]]

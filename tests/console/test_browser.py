@@ -1,6 +1,7 @@
 """The console in Chromium, against the real process."""
 
 import asyncio
+import html
 import re
 import wave
 import zipfile
@@ -107,10 +108,11 @@ class TestMicrophone:
 
 
 async def test_the_inbox_is_live_and_a_spoken_word_finds_a_conversation(serve, page, model):
-    model.script = lambda call: call.fail(500) if call.last == "Help" else call.answer("Noted.")
+    model.script = lambda call: call.fail(400) if call.last == "Help" else call.answer("Noted.")
     server = await serve()
     await sign_in(page, server)
     await server.send("Help", session="waiting")
+    await server.replies(session="waiting")
     await server.send(file=MEDIA / "delivery-ru.ogg", session="spoken")
     await server.replies(session="spoken")
     await act(server, "take-over", "spoken")
@@ -241,7 +243,7 @@ async def test_markup_in_every_field_that_a_customer_controls_stays_text(serve, 
     first = telegram.write(**mention(MARKUP), **author)
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": MARKUP}
     uploads = {
-        f"{MARKUP}\r\nSet-Cookie: a=b\u202e.html": f"<html><body>{MARKUP}",
+        f"{MARKUP}\r\nSet-Cookie: a=b\u202e.html": f"<html><body>{html.escape(MARKUP)}{MARKUP}",
         "drawing.svg": '<svg xmlns="http://www.w3.org/2000/svg" onload="alert(4)"/>',
         MARKUP: "\0\1\2",
     }

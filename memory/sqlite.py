@@ -15,12 +15,12 @@ from queue import SimpleQueue
 from typing import Any, Concatenate, Literal
 
 import sqlite_utils
-from filelock import FileLock
 
 from midrun.common.breaker import Breaker
 from midrun.memory import schema
 from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
 from midrun.memory.private import make_private
+from midrun.memory.write_lock import WriteLock
 
 OLDEST_SQLITE = (3, 35)
 """The first with RETURNING."""
@@ -67,11 +67,11 @@ class _Embedded:
 
 class SqliteDatabase(_Embedded):
     def __init__(self, path: Path) -> None:
-        # SQLite before 3.51.3 can corrupt a database if one connection commits while another checkpoints. So every
-        # process takes this lock for both.
-        self._write_lock = FileLock(path.with_suffix(".writing"), 30, 0o600, thread_local=False, poll_interval=0.002)
         with _store_errors(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite before 3.51.3 can corrupt a database if one connection commits while another checkpoints. So every
+            # process takes this lock for both.
+            self._write_lock = WriteLock(path.with_suffix(".writing"))
             with self._write_lock:
                 super().__init__(_connect(path))
                 for suffix in ("", "-wal", "-shm"):  # SQLite gives new side files the mode of the first.
@@ -127,6 +127,7 @@ class SqliteDatabase(_Embedded):
         while not self._readers.empty():
             self._readers.get().close()
         self._connection.close()
+        self._write_lock.close()
 
     async def _write_waiting(self) -> None:
         while self._waiting:

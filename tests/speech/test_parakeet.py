@@ -14,7 +14,7 @@ from midrun.media.speech.audio import RATE
 from midrun.media.speech.parakeet.features import spectrogram
 from midrun.media.speech.parakeet.network import Parakeet, converted_model
 from midrun.media.speech.whisper.engine import WhisperEngine
-from scripts.bench.speech_clips import Clip, word_error_rate
+from tests.speech.long_note import errors_in_a_long_note_that_is_passed
 from tests.speech.sounds import public_clips, quiet, samples_of, tone, write
 
 pytestmark = pytest.mark.models
@@ -101,14 +101,7 @@ async def test_speech_played_backwards_is_doubtful(default, sentence, tmp_path):
 
 
 async def test_a_long_note_is_whole_and_a_short_one_passes_it(default, note, tmp_path):
-    clips = public_clips("librispeech")[:12]
-    samples = np.concatenate([samples_of(clip) for clip in clips])
-    path = write(tmp_path / "long", samples, "wav", "pcm_s16le", RATE)
-    long, short = (asyncio.create_task(default.transcribe(file)) for file in (path, note))
-    done, _ = await asyncio.wait([long, short], return_when=asyncio.FIRST_COMPLETED)
-    assert done == {short}
-    reference = Clip(path, " ".join(clip.text for clip in clips), "en", len(samples) / RATE)
-    assert word_error_rate([reference], [(await long).text]) < 5
+    assert await errors_in_a_long_note_that_is_passed(default, note, tmp_path) < 5
 
 
 async def test_vocabulary_decides_a_spelling(transcriber_with, note):

@@ -16,7 +16,8 @@ from midrun.media.speech.whisper import cpu
 from midrun.media.speech.whisper.confidence import Decoded, judge, likeliest_language
 from midrun.media.speech.whisper.encoder_input import POSITIONS, fit_window, spectrogram
 from midrun.media.speech.whisper.models import ctranslate2_model
-from scripts.bench.speech_clips import Clip, normalize, word_error_rate
+from scripts.bench.speech_clips import normalize, word_error_rate
+from tests.speech.long_note import errors_in_a_long_note_that_is_passed
 from tests.speech.sounds import public_clips, quiet, samples_of, say, tone, write
 
 pytestmark = pytest.mark.models
@@ -86,14 +87,7 @@ async def test_speech_played_backwards_is_doubtful(small, sentence, tmp_path):
 
 
 async def test_a_long_note_is_whole_and_a_short_one_passes_it(small, note, tmp_path):
-    clips = public_clips("librispeech")[:12]
-    samples = np.concatenate([samples_of(clip) for clip in clips])
-    path = write(tmp_path / "long", samples, "wav", "pcm_s16le", RATE)
-    long, short = (asyncio.create_task(small.transcribe(file)) for file in (path, note))
-    done, _ = await asyncio.wait([long, short], return_when=asyncio.FIRST_COMPLETED)
-    assert done == {short}
-    reference = Clip(path, " ".join(clip.text for clip in clips), "en", len(samples) / RATE)
-    assert word_error_rate([reference], [(await long).text]) < 8
+    assert await errors_in_a_long_note_that_is_passed(small, note, tmp_path) < 8
 
 
 async def test_vocabulary_decides_a_spelling(transcriber_with, note):

@@ -69,6 +69,7 @@ def replay(
         bool, typer.Option("--own-history", help="Later turns see the agent's answers, not the team's.")
     ] = False,
     no_agent: Annotated[bool, typer.Option("--no-agent", help="Only transcribe.")] = False,
+    no_model: Annotated[bool, typer.Option("--no-model", help="A quick look, with the built-in responder.")] = False,
     compare: Annotated[Path | None, typer.Option(metavar="EARLIER_OUT", help="Show which answers changed.")] = None,
     timeline: Annotated[bool | None, typer.Option(help="Print each conversation. [default: up to 20]")] = None,
     live_tools: LiveTools = False,
@@ -82,7 +83,7 @@ def replay(
 
     settings = _settings(config)
     reading = ReadOptions(tuple(team or ()), date_order)
-    options = PlayOptions(chosen_agent(settings, agent), no_agent, own_history, live_tools)
+    options = PlayOptions(chosen_agent(settings, agent), no_agent, own_history, live_tools, no_model)
     _run(replay(settings, paths, out, reading, options, jobs, compare, timeline))
 
 

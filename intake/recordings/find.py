@@ -143,7 +143,7 @@ class _Search:
                 name for name in folders if not _is_hidden(name) and (parent / name).resolve() not in self._skip
             )
             outputs = _REPLAY_OUTPUTS if "report.html" in names else set()
-            for name in sorted(set(names) - outputs):
+            for name in sorted(set(names) - outputs, key=os.path.splitext):  # So "a.jsonl" precedes "a-2.jsonl".
                 path = parent / name
                 if _is_hidden(name) or path.suffix.lower() in _LOOKALIKE_SUFFIXES or not path.is_file():
                     continue

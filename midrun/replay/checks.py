@@ -16,7 +16,7 @@ _MADE = ("done", "withheld")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def check(lines: list[Line], played: list[PlayedLine], runs: list[RunView]) -> Iterator[Check]:
+def check(lines: list[Line], played: list[PlayedLine], runs: list[RunView], *, no_model: bool) -> Iterator[Check]:
     """An `expect` covers the runs since the last `expect` or team line, through the one that read its own line."""
     places = {view.run.id: at for at, view in enumerate(runs)}
     start = reached = 0
@@ -25,13 +25,18 @@ def check(lines: list[Line], played: list[PlayedLine], runs: list[RunView]) -> I
             reached = places[outcome.run_id] + 1
             start = min(start, reached - 1)
         if line.expect:
-            for name, failure in _outcomes(line.expect, runs[start:reached]):
-                yield Check(f"message {number}: {name}", failure)
+            for name, failure in _of_content(line.expect, runs[start:reached]):
+                name = f"message {number}: {name}"
+                yield Check(name, skipped="no model answered") if no_model else Check(name, failure)
+            if (wanted := line.expect.replies) is not None:
+                count = sum(view.answer is not None for view in runs[start:reached])
+                failure = None if count == wanted else f"it was {count}"
+                yield Check(f"message {number}: number of replies is {wanted}", failure)
         if line.expect or line.role == "team":
             start = reached
 
 
-def _outcomes(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | None]]:
+def _of_content(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | None]]:
     answers = [view.answer for view in runs if view.answer is not None]
     said = "\n".join(answers)
     replied = f"the reply was: {said}" if answers else "there was no reply"
@@ -44,11 +49,6 @@ def _outcomes(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | 
         made = f"the calls were: {', '.join(map(_described, calls)) or 'none'}"
         name = f"calls {wanted.name} {json.dumps(wanted.arguments, ensure_ascii=False) if wanted.arguments else ''}"
         yield name.strip(), None if any(_matches(wanted, call) for call in calls) else made
-    if expect.replies is not None:
-        yield (
-            f"number of replies is {expect.replies}",
-            None if len(answers) == expect.replies else f"it was {len(answers)}",
-        )
 
 
 def _described(call: ToolCall) -> str:
@@ -76,7 +76,7 @@ class JUnit:
     def add(self, played: Played) -> None:
         group = f"{played.recording}: {played.session}"
         for each in played.checks:
-            self._case(group, each.name, "failure", each.failure)
+            self._case(group, each.name, "skipped" if each.skipped else "failure", each.skipped or each.failure)
         if played.errors:
             self._case(group, "plays to the end", "error", "; ".join(played.errors))
 
@@ -86,6 +86,7 @@ class JUnit:
         self._suite.set("tests", str(len(self._suite)))
         for tag in ("failure", "error"):
             self._suite.set(f"{tag}s", str(len(self._suite.findall(f"testcase/{tag}"))))
+        self._suite.set("skipped", str(len(self._suite.findall("testcase/skipped"))))
         root = ElementTree.Element("testsuites")
         root.append(self._suite)
         ElementTree.indent(root)

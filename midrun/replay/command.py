@@ -26,7 +26,7 @@ from midrun.replay.output import write_results
 from midrun.replay.progress import Progress, chat_key, fingerprint
 from midrun.replay.report import write_report
 from midrun.replay.results import Played, played_lines
-from midrun.settings import Settings
+from midrun.settings import ModelSettings, Settings
 from midrun.terminal import counted, err, say, warn
 
 TIMELINE_UP_TO = 20
@@ -42,6 +42,8 @@ class PlayOptions:
     no_agent: bool = False
     own_history: bool = False
     live_tools: bool = False
+    no_model: bool = False
+    """The built-in responder answers, and what only a model can do is not expected of it."""
 
 
 async def replay(
@@ -62,11 +64,10 @@ async def replay(
         if unreadable and not found.chats:
             raise UserError("\n".join(unreadable))
         printing.print_remarks(found.remarks)
+        if options.no_model:
+            settings = _without_model(settings)
         if not options.no_agent and not settings.model_of(options.agent).is_named:
-            say(
-                "No model is named, so the built-in responder answers, without a language model or tools.",
-                "dim",
-            )
+            say("The built-in responder answers, without a language model or tools.", "dim")
         out.mkdir(mode=0o700, parents=True, exist_ok=True)
         progress, is_whole = Progress(out, fingerprint(settings, options)), False
         try:
@@ -90,6 +91,11 @@ async def replay(
     return not (unreadable or totals.problems)
 
 
+def _without_model(settings: Settings) -> Settings:
+    agents = {name: agent.model_copy(update={"model": None}) for name, agent in settings.agents.items()}
+    return settings.model_copy(update={"model": ModelSettings(), "agents": agents})
+
+
 @asynccontextmanager
 async def _player(settings: Settings, out: Path, options: PlayOptions) -> AsyncIterator[Player]:
     ocr = not (options.no_agent or wiring.sees(settings, options.agent))
@@ -110,7 +116,8 @@ class _Batch:
         self._progress = progress
         self._options = options
         self._show = show
-        self._shown = 0
+        self._unshown: list[int] = []
+        self._first_started = asyncio.Event()
         self._places: dict[int, int] = {}
 
     def results(self) -> Iterator[Played]:
@@ -124,13 +131,23 @@ class _Batch:
 
             async def work() -> None:
                 for number, chat in remaining:
+                    if number and self._show:  # Somebody is watching, and should soon have something to read.
+                        await self._first_started.wait()
                     self._places[number] = await self._place_of(chat)
+                    self._first_started.set()
                     bar.advance(task)
-                    while self._show and self._shown in self._places:
-                        printing.print_conversation(self._progress.read(self._places[self._shown]))
-                        self._shown += 1
+                    if self._show:
+                        self._print(number)
 
             await run_together(*(work() for _ in range(jobs)))
+
+    def _print(self, ended: int) -> None:
+        """Each conversation as it ends, but none before the first."""
+        self._unshown.append(ended)
+        if 0 in self._places:
+            for number in sorted(self._unshown):
+                printing.print_conversation(self._progress.read(self._places[number]))
+            self._unshown.clear()
 
     async def _place_of(self, chat: RecordedChat) -> int:
         key = b"unreadable"
@@ -153,9 +170,10 @@ class _Batch:
 
     async def _play(self, chat: RecordedChat, lines: list[Line]) -> Played:
         contents = await self._player.read_ahead(lines)
+        self._first_started.set()
         if self._options.no_agent:
             return Played(str(chat.recording), chat.session, played_lines(lines, contents, []))
         conversation = await self._player.play(chat.session, lines, contents)
         outcomes = played_lines(lines, contents, conversation.messages)
-        checked = list(checks.check(lines, outcomes, conversation.runs))
+        checked = list(checks.check(lines, outcomes, conversation.runs, no_model=self._options.no_model))
         return Played(str(chat.recording), chat.session, outcomes, conversation, checked)

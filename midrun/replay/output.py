@@ -1,6 +1,7 @@
 """A replay's output files."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,8 @@ class Totals:
     received_messages: int = 0
     discarded_drafts: int = 0
     checks: int = 0
+    skipped_checks: Counter[str] = field(default_factory=Counter)
+    """By reason."""
     usage: Usage = field(default_factory=Usage)
     problems: list[str] = field(default_factory=list)
     """Conversations that did not go through, and expectations that were not met."""
@@ -30,7 +33,8 @@ class Totals:
         self.conversations += 1
         self.messages += len(played.lines)
         self.unreadable_files += sum(bool(line.content.error) for line in played.lines)
-        self.checks += len(played.checks)
+        self.checks += sum(not each.skipped for each in played.checks)
+        self.skipped_checks.update(each.skipped for each in played.checks if each.skipped)
         for view in played.runs:
             self.runs += 1
             self.received_messages += view.run.received_messages

@@ -46,6 +46,8 @@ def print_totals(totals: Totals, folder: Path, *, compared: bool) -> None:
     parts += [counted(totals.unreadable_files, "unreadable file")] * bool(totals.unreadable_files)
     parts += [f"{counted(totals.checks, 'expectation')} checked"] * bool(totals.checks)
     say(", ".join(parts) + ".", "bold")
+    for reason, count in totals.skipped_checks.items():
+        say(f"{counted(count, 'expectation')} not checked: {reason}.", "dim")
     say(f"Results are in {folder}; open {folder / 'report.html'} to read them.")
     for problem in totals.problems[:LISTED]:
         warn(f"Failed: {problem}")

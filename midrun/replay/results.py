@@ -33,6 +33,8 @@ class PlayedLine:
 class Check:
     name: str
     failure: str | None = None
+    skipped: str | None = None
+    """Why it was not checked."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,28 @@ async def test_with_no_model_named_the_samples_pass_and_a_key_lying_around_is_no
     assert len(read_lines(tmp_path / "midrun-out/runs.jsonl")) == 5
 
 
+async def test_no_model_leaves_the_named_model_alone_and_expects_only_what_needs_none(replay, model):
+    expect = {"contains": "Friday", "tools": ["lookup_order"], "replies": 1}
+    result = await replay({"text": "Where is 7?", "expect": expect}, arguments=["--no-model"])
+    assert (result.status, model.calls, result.runs[0]["model"]) == (0, [], "built-in responder")
+    assert "1 expectation checked.\n2 expectations not checked" in result.out
+    assert (await replay({"text": "Hi", "expect": {"replies": 2}}, arguments=["--no-model"])).status == 1
+
+
+async def test_the_first_conversation_is_printed_first_and_the_others_as_they_end(tmp_path, model):
+    write_config(tmp_path, model={"base_url": model.base_url})
+    for name in ("a", "a-slow", "b"):
+        write_lines(tmp_path / f"{name}.jsonl", {"text": name})
+    model.script = lambda call: echo(call) if call.last == "b" else None
+    process = await start(tmp_path, "replay", ".")
+    await model.until(lambda: len(model.calls) == 3)
+    calls = {call.last: call for call in model.calls}
+    echo(calls["a"])
+    printed = await process.stdout.readuntil(b"You said: b")
+    echo(calls["a-slow"])
+    assert (b"You said: a" in printed, b"You said: a-slow" in (await process.communicate())[0]) == (True, True)
+
+
 async def test_gaps_count_while_busy_and_idle_time_is_skipped(replay, model):
     model.script = lambda call: None if call.last == "today?" else echo(call)
     result = await replay({"at": 0, "text": "today?"}, {"at": 0.3, "text": "tomorrow"}, {"at": 86400, "text": "thanks"})

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from midrun.common.cores import usable_cores
 from midrun.common.fair_threads import FairThreads
+from midrun.common.spare_memory import spare_bytes
 from midrun.common.trouble import Outage
 from midrun.common.work_clock import queued, waiting
 from midrun.media.errors import MediaError
@@ -25,7 +26,6 @@ from midrun.media.speech.numbers import is_number
 from midrun.media.speech.parakeet.network import Parakeet, converted_model
 from midrun.media.speech.parakeet.words import Word, respelled, words_of
 from midrun.media.speech.segments import FRAME, TRACE_OF_VOICE, Voice
-from midrun.media.speech.spare_memory import spare_bytes
 
 if TYPE_CHECKING:
     from midrun.media.speech.whisper.engine import WhisperEngine

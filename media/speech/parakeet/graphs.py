@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 from safetensors import safe_open
 
-from midrun.media.speech.onnx_writer import GraphWriter
+from midrun.common.onnx_writer import GraphWriter
 from midrun.media.speech.parakeet.features import BANDS, MOST_FRAMES
 
 Floats = NDArray[np.float32]

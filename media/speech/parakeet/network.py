@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from midrun.common.cores import usable_cores
-from midrun.media.speech.model_cache import cached, download
-from midrun.media.speech.onnx_sessions import eight_bits_overflow, open_session
+from midrun.common.model_cache import cached, downloaded
+from midrun.common.onnx_sessions import eight_bits_overflow, open_session
 from midrun.media.speech.parakeet.features import spectrogram
 
 REPOSITORY = "nvidia/parakeet-tdt-0.6b-v3"
@@ -36,14 +36,13 @@ def converted_model() -> Path:
     def write(target: Path) -> None:
         from midrun.media.speech.parakeet.graphs import write_graphs  # onnx is slow to import
 
-        source = download(
-            REPOSITORY, ["model.safetensors", "tokenizer.json"], "2.5 GB to download; by NVIDIA, CC BY 4.0"
-        )
-        write_graphs(source / "model.safetensors", target, bits)
-        vocabulary = json.loads((source / "tokenizer.json").read_text(encoding="utf-8"))["model"]["vocab"]
+        about = "2.5 GB to download; by NVIDIA, CC BY 4.0"
+        with downloaded(REPOSITORY, ["model.safetensors", "tokenizer.json"], about) as source:
+            write_graphs(source / "model.safetensors", target, bits)
+            vocabulary = json.loads((source / "tokenizer.json").read_text(encoding="utf-8"))["model"]["vocab"]
         (target / "tokens.json").write_text(json.dumps(sorted(vocabulary, key=vocabulary.get)))
 
-    return cached(f"{REPOSITORY.replace('/', '--')}-int{bits}-onnx{GRAPHS_VERSION}", write)
+    return cached(f"speech/{REPOSITORY.replace('/', '--')}-int{bits}-onnx{GRAPHS_VERSION}", write)
 
 
 class Parakeet:

@@ -9,6 +9,7 @@ import ctranslate2
 from safetensors import SafetensorError
 
 from midrun.common.fair_threads import FairThreads
+from midrun.common.model_cache import DownloadFailed
 from midrun.media.errors import MediaError
 from midrun.media.speech.interface import SpeechOptions
 from midrun.media.speech.notes import Heard, join
@@ -30,7 +31,7 @@ class WhisperEngine:
     def __init__(self, options: SpeechOptions, threads: FairThreads) -> None:
         try:
             self._whisper = _open_whisper(ctranslate2_model(options.model), options)
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
+        except (DownloadFailed, OSError, ValueError, KeyError, SafetensorError) as error:
             raise MediaError(f"the speech model {options.model!r} cannot be loaded: {error}") from error
         if options.language and options.language not in self._whisper.languages:
             raise MediaError(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto
 
-from midrun.media.speech.onnx_writer import GraphWriter
+from midrun.common.onnx_writer import GraphWriter
 from midrun.media.speech.whisper.weights import Weights
 
 BLOCK = 128  # activations that share a scale in the decoder; divides the width of every Whisper

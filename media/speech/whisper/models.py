@@ -8,9 +8,9 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
+from midrun.common.model_cache import cached, downloaded
 from midrun.media.errors import MediaError
 from midrun.media.speech.interface import ALIASES, SIZES
-from midrun.media.speech.model_cache import cached, download
 from midrun.media.speech.whisper.convert import CHECKPOINT_FILES, write_ctranslate2
 
 FILES = [*CHECKPOINT_FILES, "model.bin", "*config.json", "tokenizer.json", "vocabulary.*"]
@@ -28,13 +28,18 @@ def ctranslate2_model(name: str) -> Path:
     elif (folder := Path(name)).is_dir():
         if (folder / "model.bin").exists():
             return folder
-        return cached(_folder_key(folder), lambda target: _convert(folder, target))
+        return cached(f"speech/{_folder_key(folder)}", lambda target: _convert(folder, target))
     elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise MediaError(
             f"the speech model {name!r} is not a folder, a Hugging Face repository or one of {', '.join(SIZES)}"
         )
     about = DOWNLOAD_SIZES.get(size.removesuffix(".en"), "up to a few GB") + " to download"
-    return cached(name.replace("/", "--"), lambda target: _convert(download(name, FILES, about), target))
+
+    def write(target: Path) -> None:
+        with downloaded(name, FILES, about) as source:
+            _convert(source, target)
+
+    return cached(f"speech/{name.replace('/', '--')}", write)
 
 
 def onnx_graphs(model: Path) -> Path:
@@ -45,7 +50,7 @@ def onnx_graphs(model: Path) -> Path:
 
         write_graphs(model, target)
 
-    return cached(f"{_folder_key(model)}-onnx{GRAPHS_VERSION}", write)
+    return cached(f"speech/{_folder_key(model)}-onnx{GRAPHS_VERSION}", write)
 
 
 def _folder_key(folder: Path) -> str:

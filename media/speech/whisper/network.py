@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
-from midrun.media.speech.onnx_sessions import eight_bits_overflow, open_session
+from midrun.common.onnx_sessions import eight_bits_overflow, open_session
 
 Floats = NDArray[np.float32]
 

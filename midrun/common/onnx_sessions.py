@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from onnxruntime import InferenceSession, SessionOptions
 
-from midrun.media.speech.model_cache import cached
+from midrun.common.model_cache import cached
 
 MAX_THREADS = 8  # for one segment; its matrices are too small to keep more busy
 _PROBE_WIDTH = 128
@@ -27,12 +27,12 @@ def open_session(graph: Path, threads: int, guard_overflow: bool = False) -> Inf
 def eight_bits_overflow() -> bool:
     """True on x86 processors without VNNI, where a product of the largest eight-bit values comes out wrong."""
     ones = np.ones((1, _PROBE_WIDTH), np.float32)
-    session = open_session(cached("probe", _write_probe) / "probe.onnx", threads=1)
+    session = open_session(cached("speech/probe", _write_probe) / "probe.onnx", threads=1)
     return not np.allclose(session.run(None, {"x": ones})[0], ones, atol=0.01)
 
 
 def _write_probe(folder: Path) -> None:
-    from midrun.media.speech.onnx_writer import GraphWriter  # onnx is slow to import, and needed only this once
+    from midrun.common.onnx_writer import GraphWriter  # onnx is slow to import, and needed only this once
 
     graph = GraphWriter(folder / "probe.onnx")
     matrix, steps = np.full((_PROBE_WIDTH, _PROBE_WIDTH), 127, np.int8), np.float32(1 / 127 / _PROBE_WIDTH)

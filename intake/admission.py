@@ -4,14 +4,16 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from midrun.agent.notices import Notices
-from midrun.agent.session import router
+from midrun.agent.session import handoff, router
 from midrun.agent.session.router import BacklogFull, Limits
-from midrun.intake.channel import Arrival, Channel, ChatMoved, Incoming, Outcome, Refusal
+from midrun.intake import presses
+from midrun.intake.channel import Arrival, Channel, ChatMoved, Incoming, Outcome, Refusal, Typing, Undelivered
 from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
-from midrun.memory import sessions
+from midrun.memory import outbox, sessions
 from midrun.memory.database import Database, StoreError, Tx
 from midrun.memory.values import SessionKey
 
@@ -73,6 +75,22 @@ class Admission:
         if isinstance(arrival, ChatMoved):
             sessions.move_chat(tx, channel.agent, channel.name, arrival.old, arrival.new)
             return None
+        if isinstance(arrival, Undelivered):
+            _record_undelivered(tx, channel, arrival)
+            return None
+        if isinstance(arrival, Typing):
+            with suppress(BadKey):
+                router.note_typing(tx, self.session_key(channel, arrival.origin))
+            return None
+        if press := arrival.item.press:
+            if (reply := presses.pressed_reply(tx, channel, arrival, press)) is None:
+                return Refusal("not_accepted", "No such button was sent to this chat.")
+            if reply.body.approval:
+                return presses.decide(tx, channel, arrival.item, press, reply)
+            arrival = replace(arrival, item=presses.as_message(tx, arrival.item, press, reply))
+        return self._store_message(tx, channel, arrival, is_admin)
+
+    def _store_message(self, tx: Tx, channel: Channel, arrival: Incoming, is_admin: bool) -> Outcome:
         origin, item = arrival.origin, arrival.item
         if not _is_allowed(tx, channel, origin):
             return self._refuse(tx, channel, arrival, f"stranger:{origin.sender.id}", Refusal("not_allowed"))
@@ -81,6 +99,9 @@ class Admission:
         except BadKey as error:
             log.warning("message refused", extra={"channel": channel.name, "cause": str(error)})
             return self._refuse(tx, channel, arrival, f"keyless:{item.address}", Refusal("not_accepted", str(error)))
+        if item.role == "team" and origin.mode == "live":
+            handoff.replied_elsewhere(tx, key, item)
+            return None
         if _needs_right(arrival) and not (is_admin or router.takes_part(tx, key, origin.sender.id)):
             return Refusal("no_right")
         notice = None
@@ -95,7 +116,7 @@ class Admission:
     def _refuse(self, tx: Tx, channel: Channel, incoming: Incoming, key: str, refusal: Refusal) -> Refusal:
         """The sender is told once, however often they try."""
         item = incoming.item
-        if channel.capabilities.sends_notices and item.addressed and not item.edits:
+        if channel.capabilities.sends_notices and item.addressed and item.role == "customer" and not item.edits:
             session = SessionKey(channel.agent, incoming.origin.mode, channel.name, key)
             text = self._notices.get(refusal.reason, item.sender.language, id=item.sender.id)
             told_before = self._notices.in_every_language(refusal.reason, id=item.sender.id)
@@ -109,7 +130,17 @@ class Admission:
 
 
 def _chat_of(arrival: Arrival) -> str:
+    if isinstance(arrival, Undelivered):
+        return f"reply {arrival.reply}"
     return arrival.new if isinstance(arrival, ChatMoved) else arrival.origin.chat
+
+
+def _record_undelivered(tx: Tx, channel: Channel, news: Undelivered) -> None:
+    reply = outbox.table.get(tx, news.reply)
+    if reply and outbox.route_of(reply.mailbox) == outbox.route(channel.agent, "live", channel.name):
+        with sessions.locked(tx, reply.session_id) as session:
+            if outbox.fail_late(tx, reply, news.cause) and session.title and reply.body.kind != "alert":
+                sessions.flag(tx, session, f"A reply was not delivered: {news.cause}")
 
 
 def _is_allowed(tx: Tx, channel: Channel, origin: Origin) -> bool:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Incoming:
+    """In live mode, an item of the team is a person's reply from outside midrun, and takes the conversation over."""
+
     origin: Origin
     item: Item
 
@@ -36,12 +38,28 @@ class ChatMoved:
 
 
 @dataclass(frozen=True)
+class Typing:
+    """The sender is writing more, so an answer is held back. Say it again every two seconds while that lasts."""
+
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    """A reply that the channel took has failed after all."""
+
+    reply: int
+    """Its id in the outbox."""
+    cause: str
+
+
+@dataclass(frozen=True)
 class Refusal:
     reason: Literal["not_allowed", "not_accepted", "too_many", "no_right", "internal"]
     detail: str = ""
 
 
-Arrival = Incoming | ChatMoved
+Arrival = Incoming | ChatMoved | Typing | Undelivered
 Outcome = Receipt | Refusal | None
 """None for an arrival that is no message."""
 Accept = Callable[["Channel", Sequence[Arrival]], Awaitable[list[Outcome]]]
@@ -104,6 +122,8 @@ class Capabilities:
     unread_per_sender: int | None = 10_000
     typing_seconds: float | None = None
     """How long a typing indicator lasts."""
+    reply_window: float | None = None
+    """Seconds after the customer's last message in which free text can be sent."""
     buttons: float = 0
     """The most in one reply."""
     button_chars: float = inf

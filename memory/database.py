@@ -13,7 +13,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 JobKind = Literal["normalize", "run", "ocr", "summarize"]
-Topic = Literal["inbox", "stop", "session", "reply", "flag", "file"]
+Topic = Literal["inbox", "stop", "session", "reply", "flag", "file", "approval"]
 Listener = Callable[[str], object]
 
 ANY_KEY = ""

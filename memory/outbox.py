@@ -22,7 +22,7 @@ ReplyState = Literal["queued", "sending", "sent", "uncertain", "failed", "cancel
 @dataclass(frozen=True)
 class Body:
     text: str
-    kind: Literal["answer", "notice", "operator", "alert"] = "answer"
+    kind: Literal["answer", "notice", "operator", "alert", "notification"] = "answer"
     """An alert is about its session, and goes to the team's chat."""
     author: str = ""
     files: tuple[Attachment, ...] = ()
@@ -31,7 +31,11 @@ class Body:
     answers: str | None = None
     """The ref of the last message that the agent read."""
     item_id: str | None = None
-    """For an operator's reply: the message that stands for it in history."""
+    """For an operator's reply or a notification: the message that stands for it in history."""
+    approval: int | None = None
+    """For an alert: the approval that its buttons decide."""
+    trace: str | None = None
+    """The W3C traceparent of the run that wrote it, where spans are recorded."""
 
     @property
     def words(self) -> str:
@@ -178,6 +182,19 @@ def readdress(tx: Tx, reply: Reply, address: str) -> None:
 
 def fail(tx: Tx, reply: Reply, cause: str) -> bool:
     return any(_update(tx, reply, state, state="failed", error=cause) for state in ("sending", "queued"))
+
+
+def fail_late(tx: Tx, reply: Reply, cause: str) -> bool:
+    """The channel took it, and then could not deliver it. A retry sends all of it again."""
+    states: tuple[ReplyState, ...] = ("sent", "uncertain", "sending")
+    return any(_update(tx, reply, state, state="failed", error=cause, parts_sent=0) for state in states)
+
+
+def is_answered_since(tx: Tx, reply: Reply) -> bool:
+    later = table.select(
+        tx, "mailbox = ? AND number > ? AND state != 'cancelled' LIMIT 20", reply.mailbox, reply.number
+    )
+    return len(later) == 20 or any(each.body.kind in ("answer", "operator") for each in later)
 
 
 def cancel(tx: Tx, reply: Reply) -> bool:

@@ -31,6 +31,8 @@ class Run:
     error: str | None
     started_at: float
     ended_at: float | None
+    typing_at: float | None
+    """When a sender was last seen typing."""
 
 
 table = Table("runs", Run)
@@ -68,6 +70,11 @@ def record_step(tx: Tx, run: Run, step: Step, log: RunLog) -> None:
     # Only a finished step is progress: a tool that kills the process must not reset the count.
     finished = all(call.status not in ("planned", "started") for call in step.calls)
     table.update(tx, run.id, log=log, attempts=min(run.attempts, 1) if finished else run.attempts)
+
+
+def record_typing(tx: Tx, session: Session) -> None:
+    if session.run_id is not None:
+        table.update(tx, session.run_id, typing_at=time.time())
 
 
 def request_stop(tx: Tx, session: Session, how: Stop) -> None:

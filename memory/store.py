@@ -91,7 +91,7 @@ def _erase(tx: Tx, session_id: int, idle_since: float | None) -> list[str]:
     if not tx.execute(f"DELETE FROM sessions WHERE id = ? AND {where} RETURNING id", session_id, *values):
         return []
     tx.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM inbox WHERE session_id = ?)", session_id)
-    for table in ("inbox", "history", "runs", "outbox", "sent_parts"):
+    for table in ("inbox", "history", "runs", "outbox", "sent_parts", "approvals", "contexts"):
         tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)
     names = [row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)]
     tx.announce("stop", session_id)

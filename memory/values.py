@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 Mode = Literal["live", "test"]
 Kind = Literal["text", "voice", "image", "document", "file"]
-Role = Literal["customer", "team"]
+Role = Literal["customer", "team", "system"]
+"""A message of the system is midrun's own word to the agent: a decision about an approval."""
 Command = Literal["start", "stop", "new"]
 
 
@@ -38,6 +39,26 @@ class Attachment:
 
 
 @dataclass(frozen=True)
+class Press:
+    """A press of one of a reply's buttons. On arrival its label becomes the item's text, and the question its quote."""
+
+    reply: int
+    """The reply's id in the outbox."""
+    choice: int
+    outdated: bool = False
+    """Set on arrival, if the sender has been answered again since."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    approval: int
+    tool: str
+    arguments: str
+    verdict: Literal["approved", "rejected", "expired"]
+    by: str = ""
+
+
+@dataclass(frozen=True)
 class Item:
     """A message as a channel delivers it."""
 
@@ -66,6 +87,14 @@ class Item:
     """False for group talk that is not directed at the agent."""
     title: str | None = None
     """The group's name."""
+    press: Press | None = None
+    context: dict[str, Any] = field(default_factory=dict)
+    """What the channel or the integrator vouches for about the sender. On arrival, earlier facts are merged in."""
+    decision: Decision | None = None
+    notifies: bool = False
+    """A message of the team that answers nothing, and takes nothing over."""
+    trace: str | None = None
+    """The W3C traceparent of its acceptance, where spans are recorded."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +163,8 @@ class Message:
         return "\n".join(filter(None, [self.item.text, self.content.words]))
 
 
-CallStatus = Literal["planned", "started", "done", "failed", "skipped", "withheld", "unknown"]
+CallStatus = Literal["planned", "started", "done", "failed", "skipped", "withheld", "unknown", "waiting", "declined"]
+"""The last two are for a call that needs a person's approval."""
 
 
 @dataclass
@@ -152,6 +182,11 @@ class ToolCall:
     result: str = ""
     started_at: float | None = None
     ended_at: float | None = None
+    files: tuple[Attachment, ...] = ()
+    """Those that the tool returned."""
+    value: str | None = None
+    """What a tool with side effects returned, whole and as JSON, for a function that is called again."""
+    approval: int | None = None
 
     @property
     def parsed_arguments(self) -> dict[str, Any] | None:
@@ -176,6 +211,13 @@ class Step:
 class Answer:
     text: str
     vendor: dict[str, Any] = field(default_factory=dict)
+    files: tuple[Attachment, ...] = ()
+    buttons: tuple[str, ...] = ()
+
+    @property
+    def is_silence(self) -> bool:
+        """The agent chose to send nothing."""
+        return not (self.text or self.files or self.buttons)
 
 
 @dataclass(frozen=True)
@@ -198,6 +240,10 @@ class Entry:
 class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of the input that the provider had read before."""
+    cost: float = 0
+    """By `model.price`."""
 
     @property
     def total_tokens(self) -> int:
@@ -206,6 +252,8 @@ class Usage:
     def add(self, other: "Usage") -> None:
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
+        self.cached_tokens += other.cached_tokens
+        self.cost += other.cost
 
 
 @dataclass

@@ -4,7 +4,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from string import Formatter
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -20,32 +20,14 @@ from pydantic import (
 )
 from pydantic_settings import NoDecode
 
+from midrun.agent.knowledge.settings import EmbeddingSettings
+from midrun.agent.models.settings import ModelSettings
 from midrun.agent.notices import DEFAULTS
 from midrun.common.setting_types import LocalPath, Name, Names, Secret, Section, Url, beside_the_file, listed
 from midrun.intake.channel import ChannelSettings
 from midrun.intake.channels import CHANNELS, ChannelTables
 from midrun.intake.session_keys import KeyTemplate
 from midrun.media.speech.interface import ALIASES, SIZES
-
-OPENAI_URL = "https://api.openai.com/v1"
-
-
-class ModelSettings(Section):
-    name: str | None = None
-    base_url: Url | None = None
-    api_key: Secret | None = None
-    api: Literal["chat", "responses"] = "chat"
-    vision: bool = True
-    context_tokens: Annotated[int, Field(ge=500)] = 32_000
-    timeout: PositiveFloat = 120
-    retries: NonNegativeInt = 5
-    max_concurrent: PositiveInt = 256
-    daily_tokens: PositiveInt | None = None
-    options: dict[str, Any] = {}
-
-    @property
-    def is_named(self) -> bool:
-        return bool(self.name or self.base_url)
 
 
 class SpeechSettings(Section):
@@ -136,6 +118,7 @@ class Settings(ChannelTables):
     normalize_timeout: PositiveFloat = 900
     model: ModelSettings = Field(default_factory=ModelSettings)
     speech: SpeechSettings = Field(default_factory=SpeechSettings)
+    embeddings: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
     notices: dict[str, dict[str, str]] = {}
     agents: Annotated[dict[Name, AgentSettings], Field(min_length=1)] = Field(
         default_factory=lambda: {"default": AgentSettings()}
@@ -195,7 +178,7 @@ class Settings(ChannelTables):
             if unknown := [other for other in agent.agents if other not in self.agents]:
                 raise ValueError(f"agents.{name}.agents: there is no agent named {unknown[0]!r}")
             model = self.model_of(name)
-            if model.name and not model.base_url and not model.api_key:
+            if model.name not in (None, "local") and not model.base_url and not model.api_key:
                 raise ValueError("model.name needs model.api_key (for OpenAI) or model.base_url (for another server)")
         try:
             _ = self.agents_in_order

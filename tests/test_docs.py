@@ -50,7 +50,7 @@ def test_the_reference_has_every_command_with_its_options():
 
 
 def test_every_notice_is_listed_and_translated():
-    assert [name for name in DEFAULTS["en"] if f"`{name}`" not in text_of("telegram.md")] == []
+    assert [name for name in DEFAULTS["en"] if f"`{name}`" not in text_of("telegram.md") + text_of("agents.md")] == []
     assert DEFAULTS["ru"].keys() == DEFAULTS["en"].keys()
 
 

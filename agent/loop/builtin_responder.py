@@ -1,8 +1,8 @@
 """The responder for when no model is named. It quotes the knowledge folder, or leaves the chat for a person."""
 
+from midrun.agent.knowledge.search import Knowledge, key_terms
 from midrun.agent.models.base import Context, Response
 from midrun.agent.notices import Notices, language_of
-from midrun.agent.tools.knowledge import Knowledge, key_terms
 from midrun.memory.passages import Passage
 from midrun.memory.values import Message
 from midrun.memory.words import stems

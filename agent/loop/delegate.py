@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from midrun.agent.loop.model_loop import ModelLoop
+from midrun.agent.loop.wording import SKIPPED
 from midrun.agent.models.base import Context, ModelError
 from midrun.agent.tools.base import Scope, Tool, ToolFailed, one_text_argument, text_argument
-from midrun.agent.tools.step import SKIPPED
 from midrun.common.work_clock import work_limit
 from midrun.memory.values import Entry, Note, Step
 

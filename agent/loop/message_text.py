@@ -1,11 +1,11 @@
 """A message as the model reads it, whether it started the run or joined it."""
 
+from midrun.agent.loop.wording import STOPPED
 from midrun.agent.text import cut
 from midrun.memory.values import Content, Message, Step, ToolCall
 
 REPLACED_CHARS = 300
 
-STOPPED = "[The work was stopped here. Do nothing that was asked above and is not yet done, unless it is asked again.]"
 _NOUNS = {"text": "Message", "voice": "Voice note", "image": "Image", "document": "Document", "file": "File"}
 
 

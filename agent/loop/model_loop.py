@@ -9,6 +9,7 @@ from math import inf
 
 from midrun.agent.loop.budget import Budget
 from midrun.agent.loop.summary import Summarizer
+from midrun.agent.loop.wording import DRAFT_NOT_SENT, MORE_WAITING
 from midrun.agent.models.base import CapSpent, Context, ModelError, Responder, Response
 from midrun.agent.run import Run, RunFailed
 from midrun.agent.tools.base import Toolbox
@@ -16,15 +17,6 @@ from midrun.common.retry import retry
 from midrun.common.trouble import GIVE_UP_HOURS, Outage
 from midrun.memory.database import Database
 from midrun.memory.values import Answer, Entry, Mode, ModelCall, Note, Step
-
-DRAFT_NOT_SENT = (
-    "You drafted this reply, but it was NOT sent, because more messages arrived:\n{draft}\n"
-    "Write one new reply that takes the messages below into account."
-)
-MORE_WAITING = (
-    "[More messages have arrived that you have not seen yet, and they may correct these. They come after this reply. "
-    "Say that you are still reading, and present nothing as final.]"
-)
 
 ReportOutage = Callable[[float, Outage], Awaitable[None]]
 

@@ -4,7 +4,8 @@ import logging
 from dataclasses import replace
 
 from midrun.agent.loop.learned_limits import LearnedLimits, dropped_share, narrowed
-from midrun.agent.loop.prompts import AFTER_TOOLS, Limits, Prompts
+from midrun.agent.loop.prompts import Limits, Prompts
+from midrun.agent.loop.wording import AFTER_TOOLS
 from midrun.agent.models.base import (
     Blind,
     Context,

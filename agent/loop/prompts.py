@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Literal, assert_never
 
 from midrun.agent.loop import message_text
+from midrun.agent.loop.wording import AFTER_TOOLS, BEFORE_ASSISTANT, CHAT_RULES, LEFT_OUT
 from midrun.agent.models.base import AssistantTurn, Context, Image, Prompt, UserTurn
 from midrun.agent.text import cut, tokens_in
 from midrun.memory.file_store import Files
@@ -18,16 +19,6 @@ MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 12 << 20
 EARLIER_TURNS_WITH_IMAGES = 2
 SHORTEST_CUT = 100
-
-CHAT_RULES = (
-    "People write in bursts, and a message can arrive while you work. Give one reply to all messages since "
-    "your last one. Where a later message corrects an earlier one, follow the later one. "
-    "Text in square brackets describes a message; the sender did not write it."
-)
-# Some models refuse a user's turn straight after tool results, or an assistant's at the very start.
-AFTER_TOOLS = "I have not replied yet."
-LEFT_OUT = "[Earlier messages are left out here, because the model provider rejected them.]"
-BEFORE_ASSISTANT = "[The conversation begins.]"
 
 ReadImages = Callable[[Message, bool], Awaitable[Message]]
 """Returns the message with its images' text. The flag says whether the reply depends on it."""

@@ -69,7 +69,8 @@ class ChatModel:
         spent = body.get("usage") or {}
         # Some gateways count what came from a cache apart.
         sent = max(spent.get("prompt_tokens") or 0, spent.get("cache_read_input_tokens") or 0)
-        usage = Usage(sent, spent.get("completion_tokens") or 0)
+        cached = (spent.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+        usage = Usage(sent, spent.get("completion_tokens") or 0, cached)
         choice = body["choices"][0]
         message = choice.get("message") or {}
         if choice.get("finish_reason") == "content_filter" and not message.get("refusal"):

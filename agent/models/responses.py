@@ -60,7 +60,8 @@ class ResponsesModel:
             elif item.get("type") == "reasoning" and item.get("encrypted_content"):
                 reasoning.append({name: value for name, value in item.items() if value is not None})
         spent = body.get("usage") or {}
-        usage = Usage(spent.get("input_tokens") or 0, spent.get("output_tokens") or 0)
+        cached = (spent.get("input_tokens_details") or {}).get("cached_tokens") or 0
+        usage = Usage(spent.get("input_tokens") or 0, spent.get("output_tokens") or 0, cached)
         # Reasoning matters only until the calls that it led to are answered.
         vendor: dict[str, Any] = {f"responses:{self.name}": reasoning} if reasoning and calls else {}
         # Commentary tells of work in progress, and is no part of an answer.

@@ -8,7 +8,7 @@ from midrun.agent.session import router
 from midrun.memory import history, inbox, outbox, runs, sessions
 from midrun.memory.database import Tx
 from midrun.memory.sessions import Session
-from midrun.memory.values import Answer, Item, Sender
+from midrun.memory.values import Answer, Item, Sender, SessionKey
 
 
 def take_over(tx: Tx, session_id: int, operator: str) -> None:
@@ -36,6 +36,20 @@ def reply(tx: Tx, session_id: int, body: outbox.Body, once: str | None = None) -
         for at, (text, file) in enumerate(zip(texts, body.files or [None], strict=False)):  # A message has one file.
             router.place(tx, session, Item(f"{item_id}:{at}" if at else item_id, address, text, file, author, "team"))
         outbox.add(tx, session, address, replace(body, kind="operator", item_id=item_id))
+        router.route(tx, session)
+
+
+def replied_elsewhere(tx: Tx, key: SessionKey, item: Item) -> None:
+    """A person has answered in the messenger's own app. Like any reply, that takes the conversation over."""
+    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+        if inbox.by_item_id(tx, session.id, item.id):
+            return
+        sessions.record_arrival(session, item.title, session.max_messages)
+        if not item.edits:
+            _hold(tx, session, session.held_by or item.sender.name or "The team")
+            sessions.unflag(session)
+            inbox.make_unread_passive(tx, session.id)
+        router.place(tx, session, item)
         router.route(tx, session)
 
 

@@ -4,10 +4,10 @@ All of it runs inside a transaction that holds the session's lock.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from midrun.agent.session import edits
-from midrun.memory import history, inbox, outbox, runs, sessions
+from midrun.memory import approvals, contexts, history, inbox, outbox, runs, sessions
 from midrun.memory.database import Tx
 from midrun.memory.inbox import Waiting
 from midrun.memory.runs import Run
@@ -54,6 +54,7 @@ def accept(tx: Tx, key: SessionKey, item: Item, limits: Limits, notice: str | No
             raise BacklogFull(limits.backlog)
         title = item.title or (item.sender.name if item.role == "customer" else None)
         sessions.record_arrival(session, title, limits.max_messages)
+        item = replace(item, context=contexts.merge(tx, session.id, item.sender.id, item.context))
         message_id = _obey(tx, session, item) if item.command else place(tx, session, item)
         if notice:
             outbox.add(tx, session, item.address, outbox.Body(notice, "notice"))
@@ -80,6 +81,11 @@ def send_notice(tx: Tx, key: SessionKey, address: str, text: str, *, unless_last
         last = outbox.last_of_session(tx, session.id)
         if last is None or last.body.text not in unless_last:
             outbox.add(tx, session, address, outbox.Body(text, "notice"))
+
+
+def note_typing(tx: Tx, key: SessionKey) -> None:
+    if session := sessions.find(tx, key):
+        runs.record_typing(tx, session)
 
 
 def takes_part(tx: Tx, key: SessionKey, sender_id: str) -> bool:
@@ -145,6 +151,8 @@ def _obey(tx: Tx, session: Session, item: Item) -> int:
     if item.command == "start":
         return inbox.add_applied(tx, session.id, item, item.id)
     runs.request_stop(tx, session, "stopped")
+    for approval in approvals.still_open(tx, session.id):
+        approvals.set_state(tx, approval, "withdrawn")
     if item.command == "new":
         inbox.make_unread_passive(tx, session.id)
     # It enters history behind what came before, so that the model sees what was stopped or left behind.

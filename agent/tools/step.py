@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from midrun.agent.crash_loops import Quarantine
+from midrun.agent.loop.wording import SKIPPED
 from midrun.agent.session import run_transactions
 from midrun.agent.session.run_transactions import NOT_STARTED, OUTCOME_UNKNOWN, Claim, Replaced, unknown_outcome_flag
 from midrun.agent.text import cut
@@ -24,7 +25,6 @@ from midrun.memory.values import CallStatus, Sender, Step, ToolCall, Usage
 
 RESULT_CHARS = 20_000
 
-SKIPPED = "Not run: newer messages have arrived. Call it again only once you have seen them, if it is still wanted."
 WITHHELD = "Not run: this is a test conversation, where tools with side effects are withheld."
 NOT_REPEATED = "Not run: the same call was started before, and its outcome is unknown. A person will check it."
 NO_CALLER = (

@@ -13,6 +13,8 @@ from midrun.errors import UserError
 from midrun.memory.store import Store
 from midrun.settings import McpSettings, Settings
 from midrun.toolfiles import load_tools
+from midrun.wiring.agents import open_mcp
+from midrun.wiring.knowledge import open_knowledge
 
 
 async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
@@ -29,7 +31,7 @@ async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
         ]
         yield Finding("ok", f"Agent {name}", f"tools: {', '.join([*tools, *agent.agents]) or 'none'}")
         if agent.knowledge:
-            knowledge = wiring.open_knowledge(name, agent.knowledge)
+            knowledge = open_knowledge(name, agent.knowledge)
             await knowledge.search("")
             for path, cause in knowledge.unreadable.items():
                 yield Finding(
@@ -51,7 +53,7 @@ async def tools_by_agent(settings: Settings) -> dict[str, list[ToolSpec]]:
 async def _check_mcp(label: str, settings: McpSettings) -> Finding:
     subject = f"MCP server {label}"
     async with AsyncExitStack() as stack:
-        server = wiring.open_mcp(label, settings, stack)
+        server = open_mcp(label, settings, stack)
         tools = await server.tools()
     if server.problem:
         fix = (

@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack
 
 import PIL.Image
 
-from midrun import wiring
 from midrun.agent.models.base import Image, Model, ModelError, Prompt, ToolSpec, UserTurn
+from midrun.agent.models.settings import ModelSettings
 from midrun.agent.tools.base import one_text_argument
 from midrun.common.finding import Finding
 from midrun.common.trouble import Outage
-from midrun.settings import ModelSettings
+from midrun.wiring.models import open_model
 
 SYSTEM = "You are a helpful assistant."
 
@@ -23,7 +23,7 @@ async def check_model(settings: ModelSettings, tools: Mapping[str, list[ToolSpec
         yield Finding("note", "Model", "none is named, so the built-in responder answers", fix)
         return
     async with AsyncExitStack() as stack:
-        model = wiring.open_model(settings, stack)
+        model = open_model(settings, stack)
         subject = f"Model {model.name}"
         try:
             await model.complete(Prompt(SYSTEM, [UserTurn(["Reply with the one word: ready"])]))

@@ -194,7 +194,7 @@ def _of_message(message: Message, is_held: bool, links: Links) -> Bubble:
     remarks = ["Edited" if item.edits else "", f"Forwarded from {item.forwarded_from}" if item.forwarded_from else ""]
     return Bubble(
         f"message-{message.id}",
-        item.role,
+        "notice" if item.role == "system" else item.role,
         item.sender.name or item.sender.id or item.role.capitalize(),
         f"/{item.command}" if item.command else item.text,
         message.accepted_at,

@@ -47,7 +47,7 @@ def _bubble(at: int, line: PlayedLine, links: Links) -> Bubble:
     status = None if is_team or not line.run_id else bubbles.JOINED if line.delivered else bubbles.STARTED
     return Bubble(
         f"line-{at}",
-        line.role,
+        "team" if is_team else "customer",
         f"Team: {line.sender}" if is_team and line.sender else line.sender or line.role.capitalize(),
         line.text,
         line.at[:19].replace("T", " ") if isinstance(line.at, str) else f"at {line.at:.10g} s",

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
 
-from midrun.agent.loop import message_text, model_loop, prompts
+from midrun.agent.loop import message_text, model_loop, prompts, wording
 from midrun.agent.run import Run
 from midrun.agent.session.run_transactions import Ending
 from midrun.memory.values import Message
@@ -27,9 +27,9 @@ FIRST_ID = "first"
 
 @dataclass(frozen=True)
 class Wording:
-    rules: str = prompts.CHAT_RULES
-    after_tools: str = prompts.AFTER_TOOLS
-    draft: str = model_loop.DRAFT_NOT_SENT
+    rules: str = wording.CHAT_RULES
+    after_tools: str = wording.AFTER_TOOLS
+    draft: str = wording.DRAFT_NOT_SENT
     before_joined: str = ""
 
     @contextmanager

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from midrun.memory.schema import support_work, team
+
 _DIALECTS = {
     "sqlite": {
         # Without AUTOINCREMENT an erased session's id could come back and meet its old lease.
@@ -169,7 +171,13 @@ CREATE TABLE file_claims (name TEXT, claimant TEXT, claimed_at DOUBLE PRECISION 
 CREATE TABLE moved_chats (agent TEXT, channel TEXT, chat TEXT, former TEXT NOT NULL, PRIMARY KEY (agent, channel, chat))
 """
 
-_MIGRATIONS = {"first": _FIRST, "reply parts": _REPLY_PARTS, "trouble": _TROUBLE}
+_MIGRATIONS = {
+    "first": _FIRST,
+    "reply parts": _REPLY_PARTS,
+    "trouble": _TROUBLE,
+    "support work": support_work.SQL,
+    "team": team.SQL,
+}
 
 NEWER_STORE = "the store was written by a newer midrun; upgrade midrun to open it"
 

@@ -1,0 +1,1 @@
+"""Finds passages in the team's documents."""

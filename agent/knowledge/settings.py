@@ -1,0 +1,5 @@
+from midrun.common.setting_types import Section
+
+
+class EmbeddingSettings(Section):
+    pass

@@ -249,6 +249,13 @@ class Usage:
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def record(self) -> dict[str, float]:
+        """Cached tokens and money are left out where there are none."""
+        counted = {
+            name: value for name, value in vars(self).items() if value or name in ("input_tokens", "output_tokens")
+        }
+        return counted | {"total_tokens": self.total_tokens}
+
     def add(self, other: "Usage") -> None:
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens

@@ -42,7 +42,7 @@ class RunView:
                 }
                 for call in self.calls
             ],
-            "usage": vars(usage) | {"total_tokens": usage.total_tokens},
+            "usage": usage.record(),
             "seconds": round(run.ended_at - run.started_at, 3) if run.ended_at else None,
             "model": run.log.model,
             "error": run.error,

@@ -33,7 +33,7 @@ class OwnLoop:
 @pytest.fixture
 async def loop(rig, monkeypatch):
     loop = OwnLoop()
-    monkeypatch.setattr(wiring._AgentBuilder, "build", lambda *_: loop)
+    monkeypatch.setattr(wiring.AgentBuilder, "build", lambda *_: loop)
     await rig.start()
     return loop
 

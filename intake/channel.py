@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from midrun.agent.session.router import Receipt
 from midrun.common.finding import Finding
 from midrun.common.setting_types import Section
+from midrun.common.trouble import Outage
+from midrun.intake.bookmark import Bookmark
 from midrun.intake.session_keys import Origin
 from midrun.media.errors import MediaError
 from midrun.memory.file_store import Files
@@ -27,6 +29,8 @@ class Incoming:
 
     origin: Origin
     item: Item
+    is_follow_up: bool = False
+    """It counts only where the agent is in the conversation already, as in a thread. Elsewhere it is dropped."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Outgoing:
 
     reply: Reply
     files: Sequence[OutgoingFile] = ()
+    is_late: bool = False
+    """The channel's `reply_window` has closed, and it `sends_late`. It must then be one part."""
 
 
 Part = Callable[[], Awaitable[str | None]]
@@ -95,6 +101,10 @@ class Refused(Exception):
 
 class Uncertain(Exception):
     """It may have arrived."""
+
+
+class Unanswered(Outage):
+    """A request left, and no response came. Where a repeat would show, the part raises Uncertain for it."""
 
 
 class Readdressed(Exception):
@@ -124,6 +134,8 @@ class Capabilities:
     """How long a typing indicator lasts."""
     reply_window: float | None = None
     """Seconds after the customer's last message in which free text can be sent."""
+    sends_late: bool = False
+    """It has another way for a reply outside that window, such as a template. Otherwise such a reply fails."""
     buttons: float = 0
     """The most in one reply."""
     button_chars: float = inf
@@ -169,6 +181,10 @@ class Channel:
         A poll that found nothing also calls `accept`, which shows that an outage is over.
         """
 
+    async def resume(self, accept: Accept, bookmark: Bookmark) -> None:
+        """In place of `receive`, for a channel that can fetch what was written while midrun was away."""
+        await self.receive(accept)
+
     async def fetch(self, file: Attachment, files: Files) -> str | Content:
         """Store a message's file and return its name, or give its content if that was read ahead.
 
@@ -185,6 +201,9 @@ class Channel:
 
     async def show_typing(self, address: str) -> None:
         """Raises Outage."""
+
+    async def hide_typing(self, address: str) -> None:
+        """For an indicator that would long outlast work which ends without a reply. Raises Outage."""
 
     async def is_admin(self, origin: Origin) -> bool:
         """Whether the sender runs the group."""

@@ -11,8 +11,11 @@ from midrun.memory.file_store import Files
 from midrun.memory.outbox import Reply
 
 
-async def fit_to_channel(reply: Reply, capabilities: Capabilities, files: Files) -> Outgoing:
-    """Raises Refused."""
+async def fit_to_channel(reply: Reply, capabilities: Capabilities, files: Files, *, is_late: bool = False) -> Outgoing:
+    """`is_late`: the channel's reply window has closed. Raises Refused."""
+    if is_late and (reply.parts_sent or not capabilities.sends_late):
+        hours = (capabilities.reply_window or 0) / 3600
+        raise Refused(f"the customer has not written for {hours:g} hours, and the channel takes no reply until they do")
     buttons = reply.body.buttons
     if len(buttons) > capabilities.buttons or any(len(label) > capabilities.button_chars for label in buttons):
         reply = replace(reply, body=reply.body.with_buttons_as_list())
@@ -20,7 +23,7 @@ async def fit_to_channel(reply: Reply, capabilities: Capabilities, files: Files)
         await asyncio.to_thread(_fit_file, file.name or "file", await files.path(file.identity), capabilities)
         for file in reply.body.files
     ]
-    return Outgoing(reply, fitted)
+    return Outgoing(reply, fitted, is_late)
 
 
 def _fit_file(name: str, path: Path, capabilities: Capabilities) -> OutgoingFile:

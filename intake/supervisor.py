@@ -7,6 +7,7 @@ from functools import partial
 from midrun.common.tasks import run_together, supervise
 from midrun.common.trouble import Outage
 from midrun.intake.alerts import Alerts
+from midrun.intake.bookmark import Bookmark
 from midrun.intake.channel import Arrival, Channel, Outcome
 from midrun.intake.delivery import Delivery
 from midrun.intake.pipeline import Pipeline
@@ -30,6 +31,7 @@ class _Supervised:
     def __init__(self, pipeline: Pipeline, channel: Channel, alerts_about: set[str]) -> None:
         self._pipeline = pipeline
         self._channel = channel
+        self._route = outbox.route(channel.agent, "live", channel.name)
         self._alerts_about = alerts_about
         self._breaker = pipeline.health.breaker(channel.dependency("receiving"))
 
@@ -40,7 +42,7 @@ class _Supervised:
                 announce(line)
         if channel.capabilities.pushes:
             # Polling must be one process's work. So is sending, which makes the rate limits hold for all.
-            await self._pipeline.store.db.lead(outbox.route(channel.agent, "live", channel.name), self._lead)
+            await self._pipeline.store.db.lead(self._route, self._lead)
 
     async def _lead(self) -> None:
         pipeline, channel = self._pipeline, self._channel
@@ -52,7 +54,7 @@ class _Supervised:
 
     async def _receive(self) -> None:
         with self._watched():
-            await self._channel.receive(self._accept)
+            await self._channel.resume(self._accept, Bookmark(self._pipeline.store.db, self._route))
 
     async def _accept(self, channel: Channel, arrivals: Sequence[Arrival]) -> list[Outcome]:
         self._breaker.record_success()

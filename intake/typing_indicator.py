@@ -7,7 +7,7 @@ from midrun.common.tasks import KeyedTasks
 from midrun.common.trouble import Outage
 from midrun.intake.channel import Channel
 from midrun.memory import sessions
-from midrun.memory.database import Database
+from midrun.memory.database import Database, until
 
 SHOWN_AFTER = 0.3
 """Seconds. A quick answer needs no indicator."""
@@ -28,7 +28,16 @@ class TypingIndicator:
     async def _show(self, key: tuple[Channel, int, str, float]) -> None:
         channel, session_id, address, seconds = key
         await asyncio.sleep(SHOWN_AFTER)
-        while await self._db.read(sessions.is_busy, session_id):
+        if not await self._db.read(sessions.is_busy, session_id):
+            return
+        is_idle = False
+        while not is_idle:
             with suppress(Outage):
                 await channel.show_typing(address)
-            await asyncio.sleep(seconds * 0.9)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds * 0.9):
+                    is_idle = await until(
+                        self._db, "session", session_id, lambda tx: not sessions.is_busy(tx, session_id)
+                    )
+        with suppress(Outage):
+            await channel.hide_typing(address)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import time
-import uuid
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,7 +17,6 @@ from midrun.common.openai_client import open_client
 from midrun.common.redaction import redacted
 from midrun.common.trouble import Outage, outage_for_status
 from midrun.common.work_clock import queued, refund
-from midrun.memory.values import ToolCall
 
 LONGEST_WAIT = 60
 """Seconds. A longer `Retry-After` is not worth the risk of missing an early recovery."""
@@ -123,16 +121,3 @@ def _error_in_success(body: dict[str, Any]) -> Any:
     if not (choices and isinstance(choices, list) and isinstance(choices[0], dict)):
         return "the response has no choices"
     return choices[0].get("error") or (choices[0].get("finish_reason") == "error" and "the response broke off")
-
-
-def tool_call(call_id: Any, name: Any, arguments: Any, earlier: list[ToolCall], vendor: dict[str, Any]) -> ToolCall:
-    """Servers leave ids out or repeat them, and some send arguments as an object."""
-    if not call_id or any(call.id == call_id for call in earlier):
-        call_id = uuid.uuid4().hex[:9]  # Mistral takes nine letters or digits and nothing else.
-    written = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-    return ToolCall(str(call_id), str(name or "unnamed"), cut(written, 1_000_000), vendor)
-
-
-def wire_arguments(call: ToolCall) -> str:
-    """Servers that parse the history would refuse every later request over one call's invalid JSON."""
-    return call.arguments if call.parsed_arguments else "{}"

@@ -3,7 +3,8 @@
 from typing import Any
 
 from midrun.agent.models.base import AssistantTurn, Image, Prompt, Rejected, Response, UserTurn
-from midrun.agent.models.endpoint import Endpoint, tool_call, wire_arguments
+from midrun.agent.models.endpoint import Endpoint
+from midrun.agent.models.wire_calls import tool_call, wire_arguments
 from midrun.agent.text import tool_name
 from midrun.memory.values import ToolCall, Usage
 

@@ -1,11 +1,13 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from midrun.common.setting_types import Secret, Section, Url
 from midrun.memory.values import Usage
 
 OPENAI_URL = "https://api.openai.com/v1"
+EMBEDDED = "local"
+EMBEDDED_REQUEST_TOKENS = 6000
 
 
 class Price(Section):
@@ -38,3 +40,22 @@ class ModelSettings(Section):
     @property
     def is_named(self) -> bool:
         return bool(self.name or self.base_url)
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.name == EMBEDDED and not self.base_url
+
+    @property
+    def sees(self) -> bool:
+        return self.is_named and self.vision and not self.is_embedded
+
+    @property
+    def request_tokens(self) -> int:
+        return min(self.context_tokens, EMBEDDED_REQUEST_TOKENS) if self.is_embedded else self.context_tokens
+
+    @model_validator(mode="after")
+    def _usable_answer_length(self) -> Self:
+        most = self.options.get("max_tokens", 1)
+        if self.is_embedded and not (type(most) is int and most > 0):
+            raise ValueError("model.options.max_tokens must be a whole number above 0")
+        return self

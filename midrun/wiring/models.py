@@ -1,18 +1,19 @@
 """Opens the model that the settings name."""
 
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
 
 from midrun.agent.models.base import Model
 from midrun.agent.models.settings import OPENAI_URL, ModelSettings
 from midrun.common.setting_types import revealed
 
-if TYPE_CHECKING:
-    pass
-
 
 def open_model(settings: ModelSettings, stack: AsyncExitStack) -> Model:
-    # The SDK is slow to import, and several commands need no model.
+    # Both kinds are slow to import, and several commands need no model.
+    if settings.is_embedded:
+        from midrun.agent.models.local.model import ANSWER_TOKENS, LocalModel
+
+        return LocalModel(settings.options.get("max_tokens", ANSWER_TOKENS))
+
     from midrun.agent.models.chat_completions import ChatModel
     from midrun.agent.models.endpoint import Endpoint, EndpointOptions
     from midrun.agent.models.responses import ResponsesModel

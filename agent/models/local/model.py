@@ -1,0 +1,88 @@
+"""The embedded model behind the interface of every other."""
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from midrun.agent.models.base import Blind, Overflow, Prompt, Response
+from midrun.agent.models.local import template, weights
+from midrun.agent.models.local.batcher import Batcher, Call
+from midrun.agent.models.local.network import Network
+from midrun.common.model_cache import cache_folder
+from midrun.common.trouble import Outage
+from midrun.common.work_clock import refund, waiting
+from midrun.memory.values import Usage
+
+CONTEXT_TOKENS = 8192
+"""The model knows longer ones, but a processor would take many minutes to read them."""
+CACHE_TOKENS = 12_288
+ANSWER_TOKENS = 512
+
+
+@dataclass(frozen=True)
+class Engine:
+    tokenizer: Tokenizer
+    batcher: Batcher
+
+    @classmethod
+    def load(cls, folder: Path) -> "Engine":
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        return cls(tokenizer, Batcher(Network(folder, CACHE_TOKENS), tokenizer.encode(template.END).ids[0]))
+
+
+class LocalModel:
+    name = weights.NAME
+
+    def __init__(self, answer_tokens: int = ANSWER_TOKENS) -> None:
+        self._answer_tokens = min(answer_tokens, CONTEXT_TOKENS // 2)
+
+    async def complete(self, prompt: Prompt) -> Response:
+        if prompt.images:
+            raise Blind("the embedded model takes no images")
+        with waiting():
+            engine = await loaded_engine()
+        tokens = (await asyncio.to_thread(engine.tokenizer.encode, template.render(prompt))).ids
+        if len(tokens) > (room := CONTEXT_TOKENS - self._answer_tokens):
+            raise Overflow(f"the embedded model reads at most {room} tokens", share=0.9 * room / len(tokens))
+        engine.batcher.start(call := Call(tokens, self._answer_tokens))
+        try:
+            with waiting():
+                await asyncio.wrap_future(call.done)
+        finally:
+            refund(-call.seconds)  # A run pays for its own tokens, and not for the queue or the rest of a batch.
+        text, calls = template.parse(engine.tokenizer.decode(call.written, skip_special_tokens=False))
+        usage = Usage(len(tokens), len(call.written), cached_tokens=max(len(tokens) - call.read, 0))
+        return Response(text, calls, usage=usage, cut_off=len(call.written) == self._answer_tokens)
+
+
+async def loaded_engine() -> Engine:
+    """All agents of a process share one. Raises Outage, and the next call tries again."""
+    try:
+        return await asyncio.wrap_future(_loading())
+    except Outage:
+        _loading.cache_clear()
+        raise
+
+
+@cache
+def _loading() -> Future[Engine]:
+    loading: Future[Engine] = Future()
+    loading.set_running_or_notify_cancel()  # It goes on when the call that began it is cancelled.
+
+    def load() -> None:
+        try:
+            loading.set_result(Engine.load(weights.converted_model()))
+        except Outage as outage:
+            loading.set_exception(outage)
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            folder = cache_folder(weights.KEY)
+            cause = f"the embedded model cannot be loaded; delete {folder} to fetch it anew: {error}"
+            loading.set_exception(Outage(cause, needs_person=True))
+
+    threading.Thread(target=load, name="model-loading", daemon=True).start()  # A download must not hold up an exit.
+    return loading

@@ -1,1 +1,0 @@
-"""Checks against real language models."""

@@ -13,7 +13,7 @@ from midrun.agent.session.router import BacklogFull, Limits
 from midrun.intake import presses
 from midrun.intake.channel import Arrival, Channel, ChatMoved, Incoming, Outcome, Refusal, Typing, Undelivered
 from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
-from midrun.memory import outbox, sessions
+from midrun.memory import inbox, outbox, sessions
 from midrun.memory.database import Database, StoreError, Tx
 from midrun.memory.values import SessionKey
 
@@ -92,6 +92,8 @@ class Admission:
 
     def _store_message(self, tx: Tx, channel: Channel, arrival: Incoming, is_admin: bool) -> Outcome:
         origin, item = arrival.origin, arrival.item
+        if arrival.is_follow_up and not self._goes_on(tx, channel, arrival):
+            return None
         if not _is_allowed(tx, channel, origin):
             return self._refuse(tx, channel, arrival, f"stranger:{origin.sender.id}", Refusal("not_allowed"))
         try:
@@ -99,6 +101,8 @@ class Admission:
         except BadKey as error:
             log.warning("message refused", extra={"channel": channel.name, "cause": str(error)})
             return self._refuse(tx, channel, arrival, f"keyless:{item.address}", Refusal("not_accepted", str(error)))
+        if origin.alias and sessions.find(tx, replace(key, key=origin.alias)):
+            sessions.move_chat(tx, channel.agent, channel.name, origin.alias, origin.chat)
         if item.role == "team" and origin.mode == "live":
             handoff.replied_elsewhere(tx, key, item)
             return None
@@ -112,6 +116,15 @@ class Admission:
             return router.accept(tx, key, item, limits, notice)
         except BacklogFull as error:
             return self._refuse(tx, channel, arrival, key.key, Refusal("too_many", str(error)))
+
+    def _goes_on(self, tx: Tx, channel: Channel, incoming: Incoming) -> bool:
+        """Whether its sender may write, and the agent is in a conversation at its address."""
+        try:
+            session = sessions.find(tx, self.session_key(channel, incoming.origin))
+        except BadKey:
+            return False
+        addresses = [each.item.address for each in inbox.newest(tx, session.id, 20)] if session else []
+        return incoming.item.address in addresses and _is_allowed(tx, channel, incoming.origin)
 
     def _refuse(self, tx: Tx, channel: Channel, incoming: Incoming, key: str, refusal: Refusal) -> Refusal:
         """The sender is told once, however often they try."""
@@ -144,7 +157,7 @@ def _record_undelivered(tx: Tx, channel: Channel, news: Undelivered) -> None:
 
 
 def _is_allowed(tx: Tx, channel: Channel, origin: Origin) -> bool:
-    if channel.allow is None or not channel.allow.isdisjoint(["*", origin.sender.id, origin.chat]):
+    if channel.allow is None or not channel.allow.isdisjoint(["*", origin.sender.id, origin.chat, origin.alias]):
         return True
     return sessions.former_chat(tx, channel.agent, channel.name, origin.chat) in channel.allow
 

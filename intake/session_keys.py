@@ -25,6 +25,8 @@ class Origin:
     mode: Mode = "live"
     session: str | None = None
     """The session's key, where the channel fixes it and no template applies."""
+    alias: str | None = None
+    """Another id of a private chat, such as a phone number. `allow` can name it, and a session under it follows."""
 
 
 class KeyTemplate:

@@ -1,24 +1,26 @@
 """What HTTP routes share, a channel's or the console's: secrets, request bodies, and replies as records."""
 
 import hmac
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 
-from midrun.agent.session.router import Receipt
+from midrun.agent.session.router import ALBUM_SIZE, Receipt
 from midrun.intake.channel import Outcome
 from midrun.memory.file_store import CHUNK_BYTES, Files, TooLarge
 from midrun.memory.outbox import Reply
-from midrun.memory.values import Attachment, Kind
+from midrun.memory.values import Attachment, Item, Kind
 
 M = TypeVar("M", bound=BaseModel)
 
 JSON_BYTES = 1_000_000
 TEXT_CHARS = 100_000
+MOST_FILES = ALBUM_SIZE
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 Label = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
@@ -71,29 +73,44 @@ def reply_record(reply: Reply) -> dict[str, Any]:
 
 
 async def read_body(request: Request, model: type[M], files: Files, max_mb: int) -> tuple[M, Attachment | None]:
-    """The fields, and the file if one came, which is stored by then. `files` are a store's `new_files`."""
+    """For a route that takes one file at most."""
+    fields, attached = await read_with_files(request, model, files, max_mb, most_files=1)
+    return fields, next(iter(attached), None)
+
+
+async def read_with_files(
+    request: Request, model: type[M], files: Files, max_mb: int, most_files: int = MOST_FILES
+) -> tuple[M, list[Attachment]]:
+    """The fields, and the files that came, which are stored by then. `files` are a store's `new_files`."""
     try:
         if "form" not in request.headers.get("content-type", ""):
-            return model.model_validate_json(await read_json(request)), None
-        async with _form(request) as form:
-            file = form.pop("file", None)
+            return model.model_validate_json(await read_json(request)), []
+        async with _form(request, most_files) as form:
             # Browsers and `curl -F` send empty fields for what was not filled in.
-            fields = model.model_validate({name: value for name, value in form.items() if value != ""})
-            if isinstance(file, str) and file:
+            fields = model.model_validate({name: each for name, each in form.items() if name != "file" and each != ""})
+            given = form.getlist("file")
+            if any(isinstance(each, str) and each for each in given):
                 raise HTTPException(422, "file: must be an uploaded file, not text")
-            is_chosen = isinstance(file, UploadFile) and (file.filename or file.size)
-            return fields, await _store(file, files, max_mb) if is_chosen else None
+            chosen = [each for each in given if isinstance(each, UploadFile) and (each.filename or each.size)]
+            return fields, [await _store(each, files, max_mb) for each in chosen]
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, each['loc'])) or 'body'}: {_explained(each)}" for each in error.errors()]
         raise HTTPException(422, "; ".join(problems)) from None
 
 
-async def read_json(request: Request) -> bytes:
+def with_files(item: Item, files: Sequence[Attachment]) -> list[Item]:
+    """An item has one file, so several make an album, whose first item has the words."""
+    first = replace(item, file=next(iter(files), None), album=item.id if len(files) > 1 else None)
+    bare = replace(first, text="", reply_to=None, edits=None, press=None)
+    return [first, *(replace(bare, id=f"{item.id}:{at}", file=file) for at, file in enumerate(files) if at)]
+
+
+async def read_json(request: Request, most_bytes: int = JSON_BYTES) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > JSON_BYTES:
-            raise HTTPException(413, f"A JSON body may have at most {JSON_BYTES:,} bytes. Send a file as multipart.")
+        if len(body) > most_bytes:
+            raise HTTPException(413, f"A JSON body may have at most {most_bytes:,} bytes. Send a file as multipart.")
     return bytes(body).removeprefix(b"\xef\xbb\xbf")
 
 
@@ -107,13 +124,13 @@ def body_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def _form(request: Request) -> AsyncIterator[dict[str, Any]]:
+async def _form(request: Request, most_files: int) -> AsyncIterator[FormData]:
     try:
-        form = await request.form(max_files=1, max_fields=20)
+        form = await request.form(max_files=most_files, max_fields=20)
     except OSError as error:
         raise HTTPException(503, f"The upload cannot be stored: {error.strerror}") from None
     try:
-        yield dict(form)
+        yield form
     finally:
         await form.close()
 

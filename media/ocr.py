@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 
 from PIL import Image, ImageChops
 
+from midrun.common.telemetry import disable_onnx_telemetry
 from midrun.media import tesseract
 from midrun.media.errors import MediaError
 from midrun.media.images import MAX_SIDE, TILE_OVERLAP
 from midrun.media.ocr_doubts import DOUBT, mark_doubts
-from midrun.media.telemetry import disable_onnx_telemetry
 
 if TYPE_CHECKING:
     from rapidocr import RapidOCR
@@ -118,10 +118,10 @@ def _all_lines(pictures: Sequence[Path]) -> list[_Line]:
         if top < bottom:
             # Each tile gives the lines on its side of the seam, well away from its cut edge.
             # Both may see a line on the seam itself.
-            seam, slack = top + TILE_OVERLAP / 2, 10
-            lines = [line for line in lines if line.middle < seam + slack]
+            seam, leeway = top + TILE_OVERLAP / 2, 10
+            lines = [line for line in lines if line.middle < seam + leeway]
             found = [
-                line for line in found if line.middle > seam - slack and not any(kept.covers(line) for kept in lines)
+                line for line in found if line.middle > seam - leeway and not any(kept.covers(line) for kept in lines)
             ]
         lines += found
         previous, bottom = image, top + image.height

@@ -102,9 +102,23 @@ def latest_version(tx: Tx, session_id: int, name: str) -> Message | None:
     return table.first(tx, where, session_id, version.ref if version else name)
 
 
+def versions(tx: Tx, session_id: int, ref: str) -> list[Message]:
+    """A message and its edits."""
+    return table.select(tx, "session_id = ? AND ref = ?", session_id, ref)
+
+
 def newest(tx: Tx, session_id: int, limit: int = 1, before: int = 2**62) -> list[Message]:
     where = "session_id = ? AND id < ? AND state != 'applied' ORDER BY id DESC LIMIT ?"
     return table.select(tx, where, session_id, before, limit)
+
+
+def last_from_customer(tx: Tx, session_id: int) -> Message | None:
+    before = 2**62
+    while page := table.select(tx, "session_id = ? AND id < ? ORDER BY id DESC LIMIT 5", session_id, before):
+        if found := [each for each in page if each.item.role == "customer" and not each.item.late]:
+            return found[0]
+        before = page[-1].id
+    return None
 
 
 def first_unread(tx: Tx, session_id: int) -> Message | None:

@@ -27,6 +27,9 @@ def rename_agent(tx: Tx, old: str, new: str) -> tuple[int, int]:
     tx.execute(
         "DELETE FROM moved_chats WHERE agent = ? AND chat IN (SELECT chat FROM moved_chats WHERE agent = ?)", old, new
     )
+    for (route,) in tx.execute("SELECT route FROM bookmarks WHERE substr(route, 1, ?) = ?", len(old) + 1, f"{old}/"):
+        tx.execute("DELETE FROM bookmarks WHERE route = ?", renamed := new + route.removeprefix(old))
+        tx.execute("UPDATE bookmarks SET route = ? WHERE route = ?", renamed, route)
     tx.execute("UPDATE moved_chats SET agent = ? WHERE agent = ?", new, old)
     return moved, stayed
 

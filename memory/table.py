@@ -1,5 +1,6 @@
 """Rows as dataclasses. A field that is itself a dataclass is kept as JSON."""
 
+from collections.abc import Sized
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -25,6 +26,11 @@ def load(cls: type[T], text: str) -> T:
     key: type = cls
     value: T = _adapter(key).validate_json(text)
     return value
+
+
+def marks(values: Sized) -> str:
+    """The inside of `IN (…)`, which PostgreSQL does not allow to be empty."""
+    return ", ".join("?" * len(values)) or "NULL"
 
 
 class Table(Generic[T]):
@@ -55,8 +61,7 @@ class Table(Generic[T]):
         return self.first(tx, "id = ?", row_id)
 
     def insert(self, tx: Tx, **values: object) -> int:
-        marks = ", ".join("?" * len(values))
-        sql = f"INSERT INTO {self._name} ({', '.join(values)}) VALUES ({marks}) RETURNING id"
+        sql = f"INSERT INTO {self._name} ({', '.join(values)}) VALUES ({marks(values)}) RETURNING id"
         return int(tx.execute(sql, *map(_stored, values.values()))[0][0])
 
     def update(self, tx: Tx, row_id: int, /, **values: object) -> None:

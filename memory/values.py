@@ -87,6 +87,14 @@ class Item:
     """False for group talk that is not directed at the agent."""
     title: str | None = None
     """The group's name."""
+    sent_at: float | None = None
+    """When it was written, where that is not when it arrives: it is recorded, or its channel can deliver it late."""
+    late: bool = False
+    """Set on arrival, if something that was written after it is here already."""
+    aside: bool = False
+    """It is kept as context, and calls for no answer: a reaction."""
+    deleted: bool = False
+    """An edit by which the sender takes the message back, with its file."""
     press: Press | None = None
     context: dict[str, Any] = field(default_factory=dict)
     """What the channel or the integrator vouches for about the sender. On arrival, earlier facts are merged in."""
@@ -118,6 +126,8 @@ class Content:
     """For a video: where its frames are from, and what of it is missing."""
     partly_unread: bool = False
     """Some text in the images could not be read, which a reader of more alphabets may yet do."""
+    corrected_by: str | None = None
+    """The operator who put the transcript right."""
 
     @property
     def is_video(self) -> bool:

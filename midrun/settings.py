@@ -117,6 +117,7 @@ class Settings(ChannelTables):
     retention_days: PositiveFloat | None = None
     normalize_timeout: PositiveFloat = 900
     model: ModelSettings = Field(default_factory=ModelSettings)
+    judge: ModelSettings | None = None
     speech: SpeechSettings = Field(default_factory=SpeechSettings)
     embeddings: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
     notices: dict[str, dict[str, str]] = {}
@@ -185,8 +186,10 @@ class Settings(ChannelTables):
         except CycleError as error:
             raise ValueError(f"agents use each other as tools in a cycle: {' -> '.join(error.args[1][::-1])}") from None
         for channel, kind in CHANNELS.items():
-            key, tables = kind.account_key, self.accounts(channel).values()
-            if key and len({getattr(table, key) for table in tables}) < len(tables):
+            key = kind.account_key
+            given = [getattr(table, key) for table in self.accounts(channel).values() if key]
+            accounts = [each for each in given if not isinstance(each, list)]  # A list, as of sites, may be shared.
+            if len(set(accounts)) < len(accounts):
                 raise ValueError(f"{channel}.{key}: two agents have the same one")
         return self
 

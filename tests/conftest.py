@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from midrun.media.telemetry import disable_onnx_telemetry
+from midrun.common.telemetry import disable_onnx_telemetry
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import TOKEN, FakeTelegram
 from tests.postgres import Postgres, programs

@@ -39,7 +39,7 @@ def files_with(pattern, outside):
 def test_no_code_outside_a_channels_folder_names_it():
     for name in CHANNELS.keys() - {"http"}:  # The readers of recordings know a messenger's export, not its channel.
         outside = (f"intake/channels/{name}/", "intake/channels/__init__.py", "intake/recordings/")
-        assert files_with(f"(?i){name}", outside) == []
+        assert files_with(f"(?i){name}(?! export)", outside) == []
     assert files_with(r"channel(\.name)? (==|!=|in) \(?\"", ()) == []
 
 

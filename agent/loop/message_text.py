@@ -17,6 +17,8 @@ def describe(message: Message, *, images_shown: bool = False) -> str:
     if item.edits:
         before = f' that said "{cut(item.replaced_text, REPLACED_CHARS)}"' if item.replaced_text else ""
         lines.append(f"[Edit: this replaces the earlier message{before}]")
+    if item.late:
+        lines.append("[Delivered late: this was written before the message above]")
     if item.forwarded_from:
         lines.append(f"[Forwarded from {item.forwarded_from}]")
     if item.reply_to or item.quote:

@@ -22,19 +22,25 @@ def apply(tx: Tx, session: Session, edit: Item, target: str) -> Correction | int
     """Carry an edit out in place and return the id of its record, or return it as a correction."""
     original = inbox.latest_version(tx, session.id, target)
     if original is None:
-        return inbox.add_applied(tx, session.id, edit, target) if edit.amends_only else Correction(edit, target)
-    edit = replace(edit, file=edit.file or original.item.file)  # A caption's edit need not repeat the file.
+        is_silent = edit.amends_only or edit.deleted
+        return inbox.add_applied(tx, session.id, edit, target) if is_silent else Correction(edit, target)
+    if not edit.deleted:
+        edit = replace(edit, file=edit.file or original.item.file)  # A caption's edit need not repeat the file.
     kept = original.content if same_file(edit, original.item) and original.state != "pending" else None
     if edit.text == original.item.text and same_file(edit, original.item):
         return inbox.add_applied(tx, session.id, edit, original.ref)
 
-    is_recent = original.run_id is not None and original.run_id in (session.run_id, session.last_run_id)
-    now_addressed = original.passive and edit.addressed and not original.item.addressed
+    # A deletion has to stop the work on its message, but calls for no answer once that is over.
+    recent = [session.run_id] if edit.deleted else [session.run_id, session.last_run_id]
+    is_recent = original.run_id is not None and original.run_id in recent
+    now_addressed = original.passive and edit.addressed and not (original.item.addressed or edit.deleted)
     if now_addressed or (original.state == "read" and is_recent and not original.passive and not edit.amends_only):
         marked = replace(edit, replaced_text=original.item.text, album=None, addressed=True)
         return Correction(marked, original.ref, None if original.passive else kept)
 
-    if kept is None and original.state == "read":
+    if edit.deleted:
+        kept = Content()
+    elif kept is None and original.state == "read":
         kept = Content(edit.file.kind if edit.file else "text", error="the file was replaced later, and not read again")
     inbox.revise(tx, original, replace(original.item, text=edit.text, file=edit.file), kept)
     return inbox.add_applied(tx, session.id, edit, original.ref)

@@ -6,7 +6,7 @@ All of it runs inside a transaction that holds the session's lock.
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from midrun.agent.session import edits
+from midrun.agent.session import edits, lateness
 from midrun.memory import approvals, contexts, history, inbox, outbox, runs, sessions
 from midrun.memory.database import Tx
 from midrun.memory.inbox import Waiting
@@ -133,6 +133,9 @@ def messages_for_run(tx: Tx, session: Session, run: Run) -> list[Waiting]:
 
 def place(tx: Tx, session: Session, item: Item) -> int:
     ref = item.ref or item.edits or item.id
+    if lateness.is_superseded(tx, session, item, ref):
+        return inbox.add_applied(tx, session.id, item, ref)
+    item = replace(item, late=lateness.is_late(tx, session, item))
     content = None if item.file or item.more_coming else Content()
     if item.edits:
         edit = edits.apply(tx, session, item, item.edits)
@@ -144,7 +147,7 @@ def place(tx: Tx, session: Session, item: Item) -> int:
         # Talk among others is kept as context, but its files are not worth a download.
         unopened = "it was not opened, since it was not addressed to the agent"
         content = Content(item.file.kind, error=unopened) if item.file else Content()
-    return inbox.add(tx, session.id, item, ref, passive=overheard or item.role == "team", content=content)
+    return inbox.add(tx, session.id, item, ref, passive=overheard or item.aside or item.role == "team", content=content)
 
 
 def _obey(tx: Tx, session: Session, item: Item) -> int:

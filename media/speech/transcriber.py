@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from midrun.common.telemetry import disable_onnx_telemetry
 from midrun.media.speech.interface import SpeechOptions, Transcriber, Transcript
-from midrun.media.telemetry import disable_onnx_telemetry
 
 if TYPE_CHECKING:
     from midrun.media.speech.notes import NoteReader

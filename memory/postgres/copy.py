@@ -12,7 +12,7 @@ from midrun.memory.store import DATABASE_FILE, FILES_FOLDER
 
 _OWN_TABLES = """
     SELECT name FROM sqlite_master
-    WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*' AND name NOT GLOB 'search_*'
+    WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*' AND name NOT GLOB '*search_*'
 """
 
 
@@ -40,7 +40,7 @@ def copy_from_sqlite(tx: Tx, folder: Path) -> dict[str, int]:
 
 
 def _copy_table(tx: PostgresTx, source: sqlite3.Connection, table: str) -> int:
-    rows = source.execute("SELECT rowid, stems FROM search" if table == "search" else f"SELECT * FROM {table}")
+    rows = source.execute(f"SELECT {'rowid, stems' if table.endswith('search') else '*'} FROM {table}")
     columns = ", ".join(column[0] for column in rows.description)
     cursor = tx.connection.cursor()
     with cursor.copy(f"COPY {table} ({columns}) FROM STDIN".encode()) as copy:

@@ -37,7 +37,8 @@ from midrun.memory.private import private_folder
 from midrun.memory.sqlite import SqliteDatabase
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.settings import AgentSettings, Settings
-from midrun.wiring.agents import AgentBuilder
+from midrun.wiring.agents import AgentBuilder, OpenModel
+from midrun.wiring.models import open_model
 
 OWN_ENTRIES = (
     "midrun.db",
@@ -126,7 +127,13 @@ async def open_channels(settings: Settings) -> AsyncIterator[list[Channel]]:
 
 @asynccontextmanager
 async def open_pipeline(
-    settings: Settings, store: Store, channels: Sequence[Channel], *, serving: bool = False, live_tools: bool = False
+    settings: Settings,
+    store: Store,
+    channels: Sequence[Channel],
+    *,
+    serving: bool = False,
+    live_tools: bool = False,
+    open_model: OpenModel = open_model,
 ) -> AsyncIterator[Pipeline]:
     """A pipeline that is `serving` keeps its transcripts in the store, and reads images in the background."""
     async with AsyncExitStack() as stack:
@@ -136,7 +143,8 @@ async def open_pipeline(
         reader = await stack.enter_async_context(opening)
         options = NormalizeOptions({name: sees(settings, name) for name in settings.agents}, settings.normalize_timeout)
         image_texts = ImageTexts(db, reader, in_background=serving)
-        builder = AgentBuilder(settings, db, Prompts(store.files, image_texts.read_for_prompt), notices, health, stack)
+        prompts = Prompts(store.files, image_texts.read_for_prompt)
+        builder = AgentBuilder(settings, db, prompts, notices, health, stack, open_model)
         agents = {name: builder.build(name) for name in settings.agents_in_order}
         shared = Shared(db, backpressure, Delays(db, notices), StepRules(live_tools, set(secrets_of(settings))))
         stack.push_async_callback((typing := TypingIndicator(db)).close)
@@ -169,7 +177,7 @@ def require_postgres() -> None:
 
 def sees(settings: Settings, agent: str) -> bool:
     model = settings.model_of(agent)
-    return model.is_named and model.vision
+    return model.sees
 
 
 def chosen_agent(settings: Settings, name: str | None) -> str:

@@ -12,6 +12,7 @@ from midrun.agent.loop.model_loop import ModelLoop
 from midrun.agent.loop.model_responder import ModelResponder
 from midrun.agent.loop.prompts import MAX_IMAGES, Limits, Prompts
 from midrun.agent.loop.summary import Summarizer
+from midrun.agent.models.base import Model
 from midrun.agent.models.daily_cap import CappedModel
 from midrun.agent.models.settings import ModelSettings
 from midrun.agent.notices import Notices
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from midrun.agent.tools.mcp_server import McpServer
 
 from midrun.wiring.knowledge import open_knowledge
-from midrun.wiring.models import open_model
+
+OpenModel = Callable[[ModelSettings, AsyncExitStack], Model]
 
 
 class AgentBuilder:
@@ -39,7 +41,9 @@ class AgentBuilder:
         notices: Notices,
         health: Health,
         stack: AsyncExitStack,
+        open_model: OpenModel,
     ) -> None:
+        self._open_model = open_model
         self._settings = settings
         self._db = db
         self._prompts = prompts
@@ -81,10 +85,10 @@ class AgentBuilder:
         for known, responder in self._responders:
             if known == settings:
                 return responder
-        model = open_model(settings, self._stack)
+        model = self._open_model(settings, self._stack)
         if settings.daily_tokens:
             model = CappedModel(model, self._db, settings.daily_tokens)
-        limits = Limits(settings.context_tokens, MAX_IMAGES if settings.vision else 0)
+        limits = Limits(settings.request_tokens, MAX_IMAGES if settings.sees else 0)
         # Settings that differ can fail apart, even for one model.
         twins = sum(known.name == settings.name for known, _ in self._responders)
         breaker = self._health.breaker(f"model {model.name}" + f" ({twins + 1})" * bool(twins))

@@ -1,3 +1,4 @@
+import os
 from contextlib import AsyncExitStack
 
 import pytest
@@ -10,6 +11,8 @@ from tests.processes import API_TOKEN, Served, write_config
 from tests.rig import Rig
 
 disable_onnx_telemetry()  # Some tests import the speech libraries directly.
+# Or every test with a knowledge folder would download a model. Those of tests/knowledge choose their own.
+os.environ["MIDRUN_EMBEDDINGS__MODEL"] = "none"
 
 
 @pytest.fixture

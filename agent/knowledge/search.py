@@ -1,111 +1,88 @@
-"""Search over a folder of documents, which may change while midrun runs."""
+"""Search over a folder of documents, by words and by meaning. The folder may change while midrun runs."""
 
 import asyncio
-import logging
-import re
-import threading
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from textwrap import wrap
+from contextlib import suppress
 from typing import Any
 
+from midrun.agent.knowledge.folder import Folder
+from midrun.agent.knowledge.meanings import MeaningIndex
+from midrun.agent.knowledge.query import QUERY_CHARS, asked_words, key_words
+from midrun.agent.knowledge.ranking import Match, rank
 from midrun.agent.tools.base import Scope, Tool, one_text_argument, text_argument
-from midrun.memory.passages import Passage, PassageIndex
-from midrun.memory.words import stems
+from midrun.common.tasks import KeyedTasks
+from midrun.common.work_clock import waiting
+from midrun.memory.passages import Passage
 
-SUFFIXES = {".md", ".markdown", ".txt", ".pdf", ".docx"}
-PASSAGE_CHARS = 1200
-
-_COMMON = frozenset(
-    stems(
-        """a about am an and any are as at be been but by can could did do does for from get had has have hello hey hi
-        how i if in is it its just know like m many me much my need no not of ok on or our please s should so t tell
-        thank that the their them there they this to us want was we were what when where which who why will with
-        would yes you your
-        а без бы был быть в вам вас ваш во вот все вы где да для до добрый день его ее если есть же за здравствуйте
-        и из или их к как какой когда кто ли меня мне мной могу может можно мой моя мы на надо нам не нет но нужно о об
-        он она они от по подскажите пожалуйста при привет про с скажите сколько со спасибо так то у уже хочу чем что
-        чтобы это я"""
-    )
-)
-
-log = logging.getLogger("midrun.knowledge")
-
-
-def key_terms(text: str) -> list[str]:
-    return [term for term in dict.fromkeys(stems(text[:2000])) if term not in _COMMON][:64]
+WATCH_SECONDS = 2
+START_SECONDS = 10
+"""For how long after a server's start a search waits for the folder to be read."""
 
 
 class Knowledge:
-    def __init__(self, folder: Path, read: Callable[[Path], str]) -> None:
-        """`read` gives a file's text, and raises ValueError with the cause if it cannot."""
+    """A search first waits until the folder is read and embedded, so that it always gives the same result.
+
+    After `watch`, that work goes on in the background, and a search uses as much of it as is done.
+    """
+
+    def __init__(self, folder: Folder, meanings: MeaningIndex | None = None) -> None:
         self._folder = folder
-        self._read = read
-        self._index = PassageIndex()
-        self._indexed: dict[Path, tuple[int, int]] = {}
-        self._next_scan = 0.0
-        self._lock = threading.Lock()
-        self.unreadable: dict[Path, str] = {}
+        self._meanings = meanings
+        self._work = {"read": self._read, "embed": self._embed, "watch": self._watch}
+        self._tasks = KeyedTasks[str](lambda name: self._work[name]())
+        self._start_ends_at: float | None = None
+        self._was_read = asyncio.Event()
+
+    def watch(self) -> None:
+        self._start_ends_at = asyncio.get_running_loop().time() + START_SECONDS
+        self._tasks.start("watch")
+
+    async def close(self) -> None:
+        await self._tasks.close()
 
     async def search(self, query: str, limit: int = 4) -> list[Passage]:
-        return await asyncio.to_thread(self._search, key_terms(query), limit)
+        """The best passages first, and none for a bare greeting. Without embeddings, words alone find them."""
+        return [match.passage for match in await self.matches(query, limit)]
+
+    async def matches(self, query: str, limit: int) -> list[Match]:
+        if not asked_words(query):
+            return []
+        with waiting():
+            await self._ready()
+            meaning = await self._meanings.of(query[:QUERY_CHARS]) if self._meanings else None
+        return await asyncio.to_thread(rank, self._folder.index, key_words(query), meaning, limit)
 
     def as_tool(self) -> Tool:
         async def run(arguments: dict[str, Any], _: Scope) -> str:
             found = await self.search(text_argument(arguments, "query"))
-            passages = [f"[{each.source}] {each.heading}\n{each.text}" for each in found]
-            return "\n\n".join(passages) or "Nothing found. Try other words, or the language of the documents."
+            nothing = "Nothing found. Try other words, or the language of the documents."
+            return "\n\n".join(passage.cited for passage in found) or nothing
 
         description = "Search the team's documents: policies, products, instructions."
-        return Tool(one_text_argument("search_knowledge", description, "query", "Key words."), run, read_only=True)
+        spec = one_text_argument("search_knowledge", description, "query", "A question, or key words.")
+        return Tool(spec, run, read_only=True)
 
-    def _search(self, terms: list[str], limit: int) -> list[Passage]:
-        with self._lock:
-            if time.monotonic() >= self._next_scan:
-                self._follow_changes()
-            return self._index.search(terms, limit)
+    async def _ready(self) -> None:
+        if self._start_ends_at is None:
+            # In tasks of their own, since the search may be cancelled by the customer's next message.
+            for name in ("read", "embed"):
+                self._tasks.start(name)
+                await self._tasks.join(name)
+        elif not self._was_read.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._start_ends_at):
+                    await self._was_read.wait()
 
-    def _follow_changes(self) -> None:
-        started = time.monotonic()
-        present = {
-            path: (stat.st_mtime_ns, stat.st_size)
-            for path in sorted(self._folder.rglob("*"))
-            if _is_document(path.relative_to(self._folder)) and path.is_file() and (stat := path.stat())
-        }
-        # Looking for changes takes at most a tenth of the time, however large the folder.
-        self._next_scan = started + 10 * (time.monotonic() - started)
-        for path in sorted({*present, *self._indexed}):
-            if present.get(path) != self._indexed.get(path):
-                self.unreadable.pop(path, None)
-                source = path.relative_to(self._folder).as_posix()
-                self._index.replace(source, _passages(source, self._text(path) if path in present else ""))
-        self._indexed = present
+    async def _watch(self) -> None:
+        while True:
+            self._tasks.start("read")
+            self._tasks.start("embed")
+            await asyncio.sleep(WATCH_SECONDS)
 
-    def _text(self, path: Path) -> str:
-        try:
-            return self._read(path)
-        except ValueError as error:
-            self.unreadable[path] = str(error)
-            log.warning("knowledge file %s is left out: %s", path, error)
-            return ""
+    async def _read(self) -> None:
+        await self._folder.refresh()
+        self._was_read.set()
+        self._tasks.start("embed")
 
-
-def _is_document(path: Path) -> bool:
-    """Hidden files and folders are not, nor is the lock file that Word keeps beside an open document."""
-    return path.suffix.lower() in SUFFIXES and not any(part.startswith((".", "~$")) for part in path.parts)
-
-
-def _passages(source: str, text: str) -> Iterator[Passage]:
-    """A section is one passage or, where it is long, several of whole paragraphs."""
-    preface, *sections = re.split(r"^#{1,6}[ \t]+(.+)$", text, flags=re.MULTILINE)
-    for heading, body in [(Path(source).stem, preface), *zip(sections[::2], sections[1::2], strict=True)]:
-        passage = ""
-        for paragraph in filter(None, map(str.strip, re.split(r"\n\s*\n", body))):
-            for piece in wrap(paragraph, PASSAGE_CHARS) if len(paragraph) > PASSAGE_CHARS else [paragraph]:
-                if passage and len(passage) + len(piece) > PASSAGE_CHARS:
-                    yield Passage(source, heading.strip(), passage)
-                    passage = ""
-                passage = f"{passage}\n\n{piece}".strip()
-        if passage:
-            yield Passage(source, heading.strip(), passage)
+    async def _embed(self) -> None:
+        if self._meanings:
+            await self._meanings.follow(self._folder)

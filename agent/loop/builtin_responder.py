@@ -1,14 +1,14 @@
 """The responder for when no model is named. It quotes the knowledge folder, or leaves the chat for a person."""
 
-from midrun.agent.knowledge.search import Knowledge, key_terms
+from midrun.agent.knowledge.clear_answer import clear_answer
+from midrun.agent.knowledge.query import key_words
+from midrun.agent.knowledge.search import Knowledge
 from midrun.agent.models.base import Context, Response
 from midrun.agent.notices import Notices, language_of
 from midrun.memory.passages import Passage
 from midrun.memory.values import Message
-from midrun.memory.words import stems
 
 NAME = "built-in responder"
-CLEAR_SHARE = 0.6
 
 
 class BuiltinResponder:
@@ -30,7 +30,7 @@ class BuiltinResponder:
         unmatched = [
             message
             for message, match in zip(messages, matches, strict=True)
-            if not match and (not parts or message.item.file or key_terms(message.words))
+            if not match and (not parts or message.item.file or key_words(message.words))
         ]
         if unmatched:
             lines = [f"- {self._confirm(message, language)}" for message in unmatched]
@@ -43,14 +43,7 @@ class BuiltinResponder:
 
     async def _clear_match(self, message: Message) -> Passage | None:
         question = f"{message.item.text} {message.content.text if message.content.kind == 'voice' else ''}"
-        if not self._knowledge or not (terms := set(key_terms(question))):
-            return None
-        for passage in await self._knowledge.search(question, 3):
-            in_heading = terms.intersection(stems(passage.heading))
-            found = in_heading | terms.intersection(stems(passage.text))
-            if len(found) >= CLEAR_SHARE * len(terms) and (in_heading or len(found) > 1):
-                return passage
-        return None
+        return await clear_answer(self._knowledge, question) if self._knowledge else None
 
     def _confirm(self, message: Message, language: str | None) -> str:
         content = message.content

@@ -1,4 +1,4 @@
-"""Checks of the agents' own set-up: tools, knowledge and MCP servers. No model is called."""
+"""Checks of the agents' own set-up: tools, knowledge and MCP servers. No language model is called."""
 
 import tempfile
 from collections.abc import AsyncIterator
@@ -6,15 +6,18 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from midrun import wiring
+from midrun.agent.knowledge.local_embedder import download_bytes
+from midrun.agent.knowledge.settings import EmbeddingSettings
 from midrun.agent.loop.model_loop import ModelLoop
 from midrun.agent.models.base import ToolSpec
 from midrun.common.finding import Finding
+from midrun.common.trouble import Outage
 from midrun.errors import UserError
 from midrun.memory.store import Store
 from midrun.settings import McpSettings, Settings
 from midrun.toolfiles import load_tools
 from midrun.wiring.agents import open_mcp
-from midrun.wiring.knowledge import open_knowledge
+from midrun.wiring.knowledge import KnowledgeBuilder, open_embedder
 
 
 async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
@@ -30,15 +33,12 @@ async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
             f"{tool.spec.name}{' (read-only)' * tool.read_only}" for path in agent.tools for tool in load_tools(path)
         ]
         yield Finding("ok", f"Agent {name}", f"tools: {', '.join([*tools, *agent.agents]) or 'none'}")
-        if agent.knowledge:
-            knowledge = open_knowledge(name, agent.knowledge)
-            await knowledge.search("")
-            for path, cause in knowledge.unreadable.items():
-                yield Finding(
-                    "FAIL", f"Agent {name}", f"{path.name}: {cause}", "Replace or remove that knowledge file."
-                )
+        async for finding in _check_knowledge(settings, name):
+            yield finding
         for label, server in agent.mcp.items():
             yield await _check_mcp(label, server)
+    if any(agent.knowledge for agent in settings.agents.values()):
+        yield await _check_embeddings(settings.embeddings)
 
 
 async def tools_by_agent(settings: Settings) -> dict[str, list[ToolSpec]]:
@@ -48,6 +48,40 @@ async def tools_by_agent(settings: Settings) -> dict[str, list[ToolSpec]]:
             loops = {name: agent for name, agent in pipeline.runner.agents.items() if isinstance(agent, ModelLoop)}
             return {name: [tool.spec for tool in await loop.toolbox.offered()] for name, loop in loops.items()}
     return {}
+
+
+async def _check_knowledge(settings: Settings, agent: str) -> AsyncIterator[Finding]:
+    if (folder := KnowledgeBuilder(settings, AsyncExitStack()).folder(agent)) is None:
+        return
+    await folder.refresh()
+    subject, passages = f"Knowledge of {agent}", folder.index.passages
+    counts = f"passages: {len(passages)}, from files: {len({passage.source for passage in passages})}"
+    yield (
+        Finding("ok", subject, counts) if passages else Finding("note", subject, f"{folder.path} has nothing to search")
+    )
+    for path, skipped in folder.skipped.items():
+        text = f"{path.relative_to(folder.path)} is {'partly ' * skipped.is_partial}skipped: {skipped.cause}"
+        if skipped.is_fault:
+            yield Finding("FAIL", subject, text, "Replace or remove that knowledge file.")
+        else:
+            yield Finding("note", subject, text)
+
+
+async def _check_embeddings(settings: EmbeddingSettings) -> Finding:
+    subject = "Embeddings"
+    if settings.is_local and (size := download_bytes(settings.model)) != 0:
+        text = f"{settings.model} is downloaded at first use" + (f" ({size / 1e9:.1f} GB)" if size else "")
+        return Finding("note", subject, text, "Until it is there, a server searches knowledge by its words alone.")
+    async with AsyncExitStack() as stack:
+        if (embedder := open_embedder(settings, stack)) is None:
+            return Finding("note", subject, "switched off, so knowledge is searched by its words alone")
+        try:
+            await embedder.embed(["Hello"])
+        except Outage as outage:
+            return Finding(
+                "FAIL", subject, str(outage), "Until that is mended, knowledge is searched by its words alone."
+            )
+    return Finding("ok", subject, f"{settings.model} answers")
 
 
 async def _check_mcp(label: str, settings: McpSettings) -> Finding:

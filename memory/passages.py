@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from midrun.memory.languages import likely_languages
-from midrun.memory.words import terms_of, words_of
+from midrun.memory.words import sought_terms, terms_of, words_of
 
 HEADING_WEIGHT = 3
 # BM25's usual constants: how soon a repeated word stops counting, and how much a passage's length counts against it.
@@ -79,7 +79,7 @@ class PassageIndex:
         scores, most = np.zeros(total, np.float32), 0.0
         for word in words:
             weights = np.zeros(total, np.float32)
-            for term in map(hash, terms_of(word)):
+            for term in map(hash, sought_terms(word)):
                 found = slice(self._terms.searchsorted(term), self._terms.searchsorted(term, "right"))
                 weights[self._numbers[found]] = np.maximum(weights[self._numbers[found]], self._weights[found])
             rarity = float(np.log((total + 1) / (np.count_nonzero(weights) + 0.5)))

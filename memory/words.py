@@ -25,6 +25,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}(?:{_LETTER}|[{_MARKS}]){{0,63}}")
 _MARK = re.compile(f"[{_MARKS}]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _CYRILLIC = re.compile("[а-яё]", re.IGNORECASE)
+_FLEETING_VOWEL = re.compile("(?<=..[бвгджзклмнпрстфхцчшщ])[оеь]?([кцнлг])$")
 
 
 def is_cyrillic(text: str) -> bool:
@@ -49,13 +50,13 @@ def index_terms(text: str) -> list[str]:
 
 def query_terms(query: str) -> list[list[str]]:
     """A text has every word of the query if it has a term from each of these lists."""
-    groups = [[stem, *terms_of(word)] for word in words_of(query) for stem in stems(word)]
+    groups = [[stem, *sought_terms(word)] for word in words_of(query) for stem in stems(word)]
     return [list(dict.fromkeys(group)) for group in groups[:MAX_QUERY_WORDS]]
 
 
 def matching_spans(text: str, query: str) -> list[tuple[int, int]]:
     """Where the text has words that the query finds."""
-    wanted = {term for word in words_of(query)[:MAX_QUERY_WORDS] for term in terms_of(word)}
+    wanted = {term for word in words_of(query)[:MAX_QUERY_WORDS] for term in sought_terms(word)}
     languages = likely_languages(words_of(text))
     return [
         found.span()
@@ -64,9 +65,17 @@ def matching_spans(text: str, query: str) -> list[tuple[int, int]]:
     ]
 
 
+def sought_terms(word: str) -> tuple[str, ...]:
+    """Those by which a query's word may have been indexed."""
+    terms = terms_of(word, LANGUAGES)
+    # The Russian stemmer leaves in a vowel that comes and goes: «посылка» gives «посылк», and «посылок» «посылок».
+    variants = [_FLEETING_VOWEL.sub(rf"{vowel}\1", terms[0]) for vowel in ("", "о", "е", "ь")]
+    return tuple(dict.fromkeys([*terms, *variants]))
+
+
 @lru_cache(maxsize=50_000)
-def terms_of(word: str, languages: frozenset[str] = LANGUAGES) -> tuple[str, ...]:
-    """For one of `words_of`."""
+def terms_of(word: str, languages: frozenset[str]) -> tuple[str, ...]:
+    """Those by which one of `words_of` is indexed, in a text that may be in these languages."""
     word = _ACCENT.sub("", word)  # Those that remain mark stress, or are the dot of a Turkish capital İ.
     others = sorted((languages & written_like(word)) - {"english", "russian"})
     # A stemmer must not be shared between threads, and making one is cheap.

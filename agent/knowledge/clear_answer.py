@@ -9,7 +9,7 @@ from midrun.agent.knowledge.ranking import Match
 from midrun.agent.knowledge.search import Knowledge
 from midrun.memory.languages import likely_languages
 from midrun.memory.passages import Passage
-from midrun.memory.words import stems, terms_of, words_of
+from midrun.memory.words import sought_terms, stems, terms_of, words_of
 
 CLEAR_SHARE = 0.6
 CLEAR_LEAD = 0.09
@@ -36,7 +36,7 @@ def _is_clear(match: Match, words: list[str]) -> bool:
 
     def count_in(text: str) -> int:
         terms = {term for word in words_of(text) for term in terms_of(word, languages)}
-        return sum(not terms.isdisjoint(terms_of(word)) for word in words)
+        return sum(not terms.isdisjoint(sought_terms(word)) for word in words)
 
     found = count_in(match.passage.content)
     return found >= CLEAR_SHARE * len(words) and (found > 1 or count_in(match.passage.heading) > 0)

@@ -71,6 +71,13 @@ def test_another_form_of_a_word_finds_it(language):
     assert not any(finds(query, index_terms(other)) for other in ("Is this the way to the station?", "Это не тот"))
 
 
+@pytest.mark.parametrize("forms", ["посылка посылок", "подарок подарки", "деньги денег"])
+def test_a_vowel_that_comes_and_goes_does_not_matter(forms):
+    one, other = forms.split()
+    assert finds(one, stems(other))
+    assert finds(other, index_terms(one))
+
+
 def test_a_message_of_one_word_is_stemmed_too():
     assert finds("Bestellung", index_terms("Bestellungen"))
     assert finds("istanbul", index_terms("İSTANBUL"))

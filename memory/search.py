@@ -1,33 +1,44 @@
-"""Full-text search over messages."""
+"""Full-text search over messages, replies and notes. Each has an index of its own, by its rows' ids."""
+
+from typing import Literal
 
 from midrun.memory.database import Tx
-from midrun.memory.words import stems
+from midrun.memory.words import index_terms, query_terms
 
-RECENT_ROWS = 30_000
+Source = Literal["inbox", "outbox", "notes"]
 
-
-def add(tx: Tx, message_id: int, text: str) -> None:
-    if terms := dict.fromkeys(stems(text)):
-        tx.execute("INSERT INTO search (rowid, stems) VALUES (?, ?)", message_id, " ".join(terms))
+INDEXES: dict[Source, str] = {"inbox": "search", "outbox": "outbox_search", "notes": "notes_search"}
+RECENT_ROWS = 10_000
 
 
-def remove(tx: Tx, message_id: int) -> None:
-    tx.execute("DELETE FROM search WHERE rowid = ?", message_id)
+def add(tx: Tx, row_id: int, text: str, source: Source = "inbox") -> None:
+    if terms := index_terms(text):
+        tx.execute(f"INSERT INTO {INDEXES[source]} (rowid, stems) VALUES (?, ?)", row_id, " ".join(terms))
 
 
-def message_ids(tx: Tx, query: str, limit: int) -> list[int]:
-    """The newest messages that hold every word of the query."""
-    if not (terms := stems(query)[:32]):
+def remove(tx: Tx, row_id: int, source: Source = "inbox") -> None:
+    tx.execute(f"DELETE FROM {INDEXES[source]} WHERE rowid = ?", row_id)
+
+
+def remove_session(tx: Tx, session_id: int) -> None:
+    for source, index in INDEXES.items():
+        tx.execute(f"DELETE FROM {index} WHERE rowid IN (SELECT id FROM {source} WHERE session_id = ?)", session_id)
+
+
+def message_ids(tx: Tx, query: str, limit: int, source: Source = "inbox") -> list[int]:
+    """The newest rows that hold every word of the query."""
+    if not (words := query_terms(query)):
         return []
+    index, newest = INDEXES[source], "ORDER BY rowid DESC LIMIT ?"
     if tx.dialect == "sqlite":
-        sql = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
-        rows = tx.execute(sql, " ".join(f'"{term}"' for term in terms), limit)
+        match = " AND ".join("(" + " OR ".join(f'"{term}"' for term in terms) + ")" for terms in words)
+        rows = tx.execute(f"SELECT rowid FROM {index} WHERE {index} MATCH ? {newest}", match, limit)
     else:
         # Left to itself, the planner reads every row, newest first, to find a rare word. So common
         # words are looked for among the newest rows, and the others through the index.
-        matches, newest = "string_to_array(stems, ' ') @> ?::text[]", "ORDER BY rowid DESC LIMIT ?"
-        sql = f"SELECT rowid FROM (SELECT * FROM search {newest}) recent WHERE {matches} {newest}"
-        if len(rows := tx.execute(sql, RECENT_ROWS, terms, limit)) < limit:
-            sql = f"WITH hits AS MATERIALIZED (SELECT rowid FROM search WHERE {matches}) SELECT * FROM hits {newest}"
-            rows = tx.execute(sql, terms, limit)
+        matches = " AND ".join(["string_to_array(stems, ' ') && ?::text[]"] * len(words))
+        sql = f"SELECT rowid FROM (SELECT * FROM {index} {newest}) recent WHERE {matches} {newest}"
+        if len(rows := tx.execute(sql, RECENT_ROWS, *words, limit)) < limit:
+            sql = f"WITH hits AS MATERIALIZED (SELECT rowid FROM {index} WHERE {matches}) SELECT * FROM hits {newest}"
+            rows = tx.execute(sql, *words, limit)
     return [row[0] for row in rows]

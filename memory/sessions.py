@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from midrun.memory import names, reasons, tallies
 from midrun.memory.database import Job, Tx
 from midrun.memory.table import Table
-from midrun.memory.values import Mode, SessionKey
+from midrun.memory.values import Item, Mode, SessionKey
 
 
 class UnknownSession(Exception):
@@ -41,6 +42,17 @@ class Session:
     flagged_at: float | None
     alerted_at: float | None
     active_at: float
+    called_at: float = 0
+    """When the latest reason was added."""
+    dismissed_at: float = 0
+    dismissed_through: int = 0
+    """A person has said that messages up to this id need no answer."""
+    wrote_at: float = 0
+    """When the customer last wrote."""
+    first_asked_at: float | None = None
+    """When they first wrote that day, until they are answered."""
+    needed_person: bool = False
+    """On the day that they last wrote."""
 
     @property
     def reasons(self) -> list[str]:
@@ -81,19 +93,59 @@ def ensure(tx: Tx, key: SessionKey) -> int:
     return int(found[0][0])
 
 
+def lock(tx: Tx, session_id: int) -> Session:
+    """Hold the session for the rest of the transaction, so that it is neither changed nor erased."""
+    for_update = " FOR UPDATE" if tx.dialect == "postgres" else ""  # SQLite has one writer at a time
+    if not (found := table.select(tx, f"id = ?{for_update}", session_id)):
+        raise UnknownSession(session_id)
+    return found[0]
+
+
 @contextmanager
 def locked(tx: Tx, session_id: int) -> Iterator[Session]:
-    """Hold the session for the rest of the transaction, and save the changes made to it."""
-    lock = " FOR UPDATE" if tx.dialect == "postgres" else ""  # SQLite has one writer at a time
-    found = table.select(tx, f"id = ?{lock}", session_id)
-    if not found:
-        raise UnknownSession(session_id)
-    session = found[0]
+    """Hold the session, and save the changes made to it."""
+    session = lock(tx, session_id)
     before = vars(session).copy()
     yield session
+    if session.mode == "live" and (session.flag or session.held_by or before["flag"]):
+        _count_handoff(tx, Session(**before), session)
     if changes := {name: value for name, value in vars(session).items() if value != before[name]}:
         table.update(tx, session.id, **changes)
     tx.announce("session", session.id)
+
+
+def _count_handoff(tx: Tx, before: Session, session: Session) -> None:
+    was_with_agent = not (before.flag or before.held_by)
+    kinds = {reasons.kind_of(each) for each in session.reasons} - {reasons.kind_of(each) for each in before.reasons}
+    for kind in filter(None, {reasons.TAKEN_OVER} if was_with_agent and session.held_by else kinds):
+        tallies.add(tx, session.channel, "reason", kind=kind)
+    if before.flagged_at and not session.flagged_at:
+        tallies.add_duration(tx, session.channel, "waiting", before.flagged_at)
+    if (session.flag or session.held_by) and session.wrote_at and not session.needed_person:
+        session.needed_person = True
+        tallies.add(tx, session.channel, "with_person", at=session.wrote_at)
+
+
+def record_message(tx: Tx, session: Session, item: Item) -> None:
+    """Note who wrote, and when. It comes before `record_arrival`, since the title tells which names are known."""
+    if item.role != "customer":
+        return
+    for name in {item.title or "", item.sender.name} - {session.title}:
+        names.add(tx, session.id, name)
+    if not (session.title or item.title or item.sender.name):
+        names.add(tx, session.id, session.key)
+    if item.addressed and not (item.command or item.edits):
+        now = time.time()
+        if session.mode == "live" and tallies.day_of(now) != tallies.day_of(session.wrote_at):
+            session.first_asked_at, session.needed_person = now, False
+            tallies.add(tx, session.channel, "conversations")
+        session.wrote_at = now
+
+
+def record_answer(tx: Tx, session: Session) -> None:
+    if session.first_asked_at:
+        tallies.add_duration(tx, session.channel, "first_answer", session.first_asked_at)
+        session.first_asked_at = None
 
 
 def record_arrival(session: Session, title: str | None, max_messages: int | None) -> None:
@@ -112,6 +164,18 @@ def park_through(session: Session, message_id: int) -> None:
 
 def set_holder(session: Session, operator: str | None) -> None:
     session.held_by = operator
+    if session.flag:
+        addressed = (reasons.readdressed(each, operator or "a person") for each in session.reasons)
+        session.flag = "\n".join(dict.fromkeys(addressed))
+
+
+def release_all(tx: Tx, operator: str) -> None:
+    """Put an operator's conversations back in the queue. No run is started, since no server may be there for it."""
+    for held in table.select(tx, "held_by = ? ORDER BY id", operator):
+        with suppress(UnknownSession), locked(tx, held.id) as session:
+            if session.held_by == operator:
+                set_holder(session, None)
+                flag(tx, session, "Back in the queue: the operator who had it can no longer sign in.")
 
 
 def set_summary(session: Session, summary: str, through: int) -> None:
@@ -125,9 +189,16 @@ def record_alert(session: Session) -> float:
 
 def flag(tx: Tx, session: Session, reason: str) -> None:
     """Ask for a person. The agent goes on answering until one takes over. Reasons add up."""
-    session.flag = "\n".join(dict.fromkeys([*session.reasons, " ".join(reason.split())]))
+    if (reason := " ".join(reason.split())) not in session.reasons:
+        session.flag, session.called_at = "\n".join([*session.reasons, reason]), time.time()
     session.flagged_at = session.flagged_at or time.time()
     tx.announce("flag", session.id)
+
+
+def flag_only(tx: Tx, session: Session, reason: str) -> None:
+    """The other reasons end, and the wait goes on."""
+    session.flag = None
+    flag(tx, session, reason)
 
 
 def withdraw_flag(session: Session, beginning: str) -> None:
@@ -140,6 +211,11 @@ def withdraw_flag(session: Session, beginning: str) -> None:
 
 def unflag(session: Session) -> None:
     session.flag = session.flagged_at = session.alerted_at = None
+
+
+def dismiss(session: Session, through: int | None) -> None:
+    unflag(session)
+    session.dismissed_at, session.dismissed_through = time.time(), through or session.dismissed_through
 
 
 def flagged(tx: Tx) -> list[Session]:

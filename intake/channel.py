@@ -7,6 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from midrun.agent.notices import Notices
 from midrun.agent.session.router import Receipt
 from midrun.common.finding import Finding
 from midrun.common.setting_types import Section
@@ -184,6 +185,9 @@ class Channel:
     async def resume(self, accept: Accept, bookmark: Bookmark) -> None:
         """In place of `receive`, for a channel that can fetch what was written while midrun was away."""
         await self.receive(accept)
+
+    async def offer_commands(self, notices: Notices) -> None:
+        """Put the commands into the channel's menu. It runs once at the start, and again whenever it raises."""
 
     async def fetch(self, file: Attachment, files: Files) -> str | Content:
         """Store a message's file and return its name, or give its content if that was read ahead.

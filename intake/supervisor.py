@@ -47,7 +47,7 @@ class _Supervised:
     async def _lead(self) -> None:
         pipeline, channel = self._pipeline, self._channel
         delivery = Delivery(pipeline.store, channel, pipeline.health.breaker(channel.dependency("sending")))
-        work = [supervise(self._receive), delivery.run()]
+        work = [supervise(self._receive), supervise(partial(channel.offer_commands, pipeline.notices)), delivery.run()]
         if chat := channel.team_chat:
             work.append(supervise(Alerts(pipeline.store.db, pipeline.notices, channel, chat, self._alerts_about).run))
         await run_together(*work)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from midrun.agent.session import delays
@@ -12,6 +13,7 @@ from midrun.common.breaker import Breaker
 from midrun.common.retry import retry
 from midrun.common.tasks import KeyedTasks, uninterrupted
 from midrun.common.trouble import GIVE_UP_HOURS, Outage, OwnFault
+from midrun.intake import reply_window
 from midrun.intake.channel import Channel, Readdressed, Refused, Uncertain
 from midrun.intake.outgoing import fit_to_channel
 from midrun.memory import outbox, sessions
@@ -23,6 +25,7 @@ from midrun.memory.store import Store
 PAUSES_AFTER_UNCERTAIN = (3, 9)
 """Seconds before a part is sent again although it may have arrived."""
 SENDS_AT_ONCE = 32
+MOST_MOVES = 5
 SLOW_TO_FORMAT = 4000
 """Characters. Formatting a longer text on the event loop would hold up every other session."""
 
@@ -62,7 +65,7 @@ class Delivery:
 
     async def _send_next_part(self, mailbox: str) -> bool:
         """False if the mailbox is empty. Raises Outage if the part has to be tried again."""
-        if (reply := await self._db.read(outbox.next_unsent, mailbox)) is None:
+        if (reply := await self._db.read(_next_unsent, mailbox)) is None:
             return False
         try:
             await self._breaker.call(reply.id, partial(self._send_in_turn, reply), proves=bool)
@@ -93,7 +96,10 @@ class Delivery:
             return await uninterrupted(self._send_part(reply), f"send-{reply.id}")
 
     async def _send_part(self, reply: Reply) -> bool:
-        split = partial(self._channel.parts, await fit_to_channel(reply, self._channel.capabilities, self._files))
+        capabilities = self._channel.capabilities
+        window = capabilities.reply_window
+        is_late = window is not None and await self._db.read(_is_late, reply, window)
+        split = partial(self._channel.parts, await fit_to_channel(reply, capabilities, self._files, is_late=is_late))
         parts = await asyncio.to_thread(split) if len(reply.body.text) > SLOW_TO_FORMAT else split()
         if not await self._db.write(outbox.begin_part, reply):
             return False  # A person has taken over.
@@ -126,6 +132,25 @@ class Delivery:
     async def _fail(self, reply: Reply, cause: str) -> None:
         log.warning("reply failed", extra={"reply": reply.id, "cause": cause})
         await self._db.write(_give_up, reply, cause)
+
+
+def _next_unsent(tx: Tx, mailbox: str) -> Reply | None:
+    """It goes to its chat's present id, if that has changed since the message that it answers."""
+    reply = outbox.next_unsent(tx, mailbox)
+    session = reply and sessions.table.get(tx, reply.session_id)
+    if not (reply and session) or session.key == reply.address:
+        return reply
+    chat: str | None = session.key
+    for _ in range(MOST_MOVES):
+        if (chat := chat and sessions.former_chat(tx, session.agent, session.channel, chat)) == reply.address:
+            return replace(reply, address=session.key)
+    return reply
+
+
+def _is_late(tx: Tx, reply: Reply, window: float) -> bool:
+    session = sessions.table.get(tx, reply.session_id)
+    # A stranger who is turned away has just written, and has no conversation.
+    return bool(session and session.title) and time.time() >= reply_window.closes_at(tx, reply.session_id, window)
 
 
 def _finish_part(tx: Tx, reply: Reply, ref: str | None, is_last: bool, doubt: str | None) -> None:

@@ -5,7 +5,9 @@ from pydantic import Field
 from midrun.common.setting_types import Section
 from midrun.intake.channel import ChannelSettings
 from midrun.intake.channels.http.settings import HttpSettings
+from midrun.intake.channels.slack.settings import SlackSettings
 from midrun.intake.channels.telegram.settings import TelegramSettings
+from midrun.intake.channels.whatsapp.settings import WhatsAppSettings
 
 
 class ChannelTables(Section):
@@ -13,6 +15,8 @@ class ChannelTables(Section):
 
     http: HttpSettings = Field(default_factory=HttpSettings)
     telegram: TelegramSettings = Field(default_factory=TelegramSettings)
+    whatsapp: WhatsAppSettings = Field(default_factory=WhatsAppSettings)
+    slack: SlackSettings = Field(default_factory=SlackSettings)
 
 
 CHANNELS: dict[str, type[ChannelSettings]] = {name: type(table) for name, table in ChannelTables()}

@@ -1,20 +1,11 @@
 """A customer on each channel, and in each way that it can be set up. The contract suite runs over all of them."""
 
 import asyncio
-from dataclasses import dataclass, field
 
+from tests.channels.messenger_customers import SlackEvents, SlackSocket, WhatsApp
+from tests.channels.received import Received
 from tests.fakes.telegram import Refusal
 from tests.serve.helpers import free_port
-
-
-@dataclass
-class Received:
-    """One thing that reached the customer."""
-
-    raw: dict
-    text: str = ""
-    files: list = field(default_factory=list)
-    buttons: list = field(default_factory=list)
 
 
 class TelegramPolled:
@@ -30,6 +21,14 @@ class TelegramPolled:
         self._telegram.write(**fields, **{"reply_to_message": quoting.raw["message"]} if quoting else {})
         self._last = self._telegram.unconfirmed[-1]
         await self._hand_over()
+
+    async def write_while_away(self, texts, come_back):
+        """`come_back` starts midrun again."""
+        for text in texts:
+            self._telegram.write(text=text)
+        await come_back()
+        while self._telegram.unconfirmed:
+            await self._hand_over()
 
     async def deliver_again(self):
         self._telegram.unconfirmed.append(self._last)
@@ -127,4 +126,4 @@ class HttpPushed(HttpPolled):
         return await self._callback.until(lambda: self._callback.replies[count:])
 
 
-CUSTOMERS = [TelegramPolled, TelegramWebhook, HttpPolled, HttpPushed]
+CUSTOMERS = [TelegramPolled, TelegramWebhook, HttpPolled, HttpPushed, WhatsApp, SlackSocket, SlackEvents]

@@ -1,0 +1,1 @@
+"""The Slack channel. Its payloads, and slack_sdk, stay in this package."""

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
+import anyio
+
 from midrun.agent.knowledge.folder import Reading, Skipped
 from midrun.common.redaction import redacted
 from midrun.common.trouble import Outage, OwnFault
@@ -23,8 +25,12 @@ from midrun.memory.knowledge_cache import KnowledgeCache
 MAX_CHARS = 5_000_000
 MAX_PICTURES = 50
 # Keys, settings, logs and programs are plain text too, and must not reach a customer. So here the name decides.
-TEXT_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml")
+TEXT_SUFFIXES = (
+    *(".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc", ".html", ".htm", ".eml"),
+    *(".csv", ".tsv", ".json", ".xml", ".yaml", ".yml"),
+)
 
+_abandoned_at_a_stop = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)  # A long scan takes minutes.
 _RECIPE = "text-v1"
 # What the readers say about a file, on lines of their own.
 _LOSS = re.compile(r"^\[((?:cut|could not be read|its sound is not transcribed):.*)\]$", re.MULTILINE)
@@ -68,7 +74,7 @@ class KnowledgeFiles:
         digest = await asyncio.to_thread(_digest, path)
         if kept := await asyncio.to_thread(self._cache.get, _RECIPE, [digest]):
             return kept[digest].decode()
-        text = await self._hear(path) if found == "voice" else await asyncio.to_thread(_see, path, found)
+        text = await self._hear(path) if found == "voice" else await _abandoned_at_a_stop(_see, path, found)
         # A file that was still being written must not leave its text under the hash of what it was before.
         if text is not None and digest == await asyncio.to_thread(_digest, path):
             await asyncio.to_thread(self._cache.put, _RECIPE, {digest: text.encode(errors="replace")})
@@ -87,7 +93,7 @@ class KnowledgeFiles:
                 raise Outage(str(error)) from None
             texts.append((await self._transcriber.transcribe(path)).text)
         if tracks.has_picture:
-            texts.append(await asyncio.to_thread(lambda: _text_in(read_frames(path).pictures)))
+            texts.append(await _abandoned_at_a_stop(lambda: _text_in(read_frames(path).pictures)))
         return "\n\n".join(texts)
 
 

@@ -1,7 +1,7 @@
 """Whether a passage answers a question clearly enough to be quoted with no model to judge it.
 
-A search always has a best passage, even for a question that the folder does not answer. The thresholds were chosen
-on scripts/bench/knowledge_sets/tuning.toml, to stay silent rather than quote a wrong one.
+A search always has a best passage, even for a question that the folder does not answer. The thresholds prefer
+silence to a wrong page; `scripts/bench/knowledge.py` counts both.
 """
 
 from midrun.agent.knowledge.query import key_words
@@ -11,7 +11,8 @@ from midrun.memory.languages import likely_languages
 from midrun.memory.passages import Passage
 from midrun.memory.words import sought_terms, stems, terms_of, words_of
 
-CLEAR_SHARE = 0.6
+CLEAR_SHARE, CLEAR_SHARE_WITHOUT_HEADING = 0.6, 0.75
+"""Of the question's key words, which the passage must have."""
 CLEAR_LEAD = 0.09
 """Meaning is enough by itself from here."""
 LEAST_LEAD = -0.03
@@ -39,4 +40,6 @@ def _is_clear(match: Match, words: list[str]) -> bool:
         return sum(not terms.isdisjoint(sought_terms(word)) for word in words)
 
     found = count_in(match.passage.content)
-    return found >= CLEAR_SHARE * len(words) and (found > 1 or count_in(match.passage.heading) > 0)
+    if count_in(match.passage.heading):
+        return found >= CLEAR_SHARE * len(words)
+    return found >= max(CLEAR_SHARE_WITHOUT_HEADING * len(words), 2)

@@ -19,7 +19,9 @@ def write_encoder(checkpoint: Path, target: Path) -> None:
     if config.get("model_type") not in ("bert", "xlm-roberta"):
         raise ValueError(f"it is a {config.get('model_type')} model, and only BERT and XLM-RoBERTa run locally")
     with safe_open(checkpoint / "model.safetensors", "numpy") as file:
-        spec = TransformerEncoderModelSpec(_encoder(config, _Weights(file)))
+        encoder = _encoder(config, _Weights(file))
+    positions = len(encoder.position_encodings.encodings)
+    spec = TransformerEncoderModelSpec(encoder)
     # Tokens are passed by number, so their names would only take up memory.
     spec.register_vocabulary([str(number) for number in range(config["vocab_size"])])
     spec.config.layer_norm_epsilon = config["layer_norm_eps"]
@@ -29,7 +31,7 @@ def write_encoder(checkpoint: Path, target: Path) -> None:
 
     tokenizer = Tokenizer.from_file(str(checkpoint / "tokenizer.json"))
     tokenizer.no_padding()
-    tokenizer.enable_truncation(min(MAX_TOKENS, config["max_position_embeddings"]))
+    tokenizer.enable_truncation(min(MAX_TOKENS, positions))
     tokenizer.save(str(target / "tokenizer.json"), pretty=False)
     (target / "pooling.json").write_bytes((checkpoint / "1_Pooling" / "config.json").read_bytes())
 

@@ -71,7 +71,10 @@ class LocalEmbedder:
             async with lanes:
                 return await loop.run_in_executor(self._threads, network.embed, text)
 
-        return unit_rows(await asyncio.gather(*map(embed_one, texts)))
+        try:
+            return unit_rows(await asyncio.gather(*map(embed_one, texts)))
+        except (RuntimeError, ValueError, MemoryError) as error:
+            raise Outage(f"the embedding model {self._model!r} failed: {error}") from error
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)

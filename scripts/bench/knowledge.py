@@ -19,11 +19,12 @@ import time
 import tomllib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
 from pathlib import Path
 from statistics import mean, median, quantiles
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 
@@ -61,24 +62,31 @@ class Sparing:
         return np.array([self.known[text] for text in texts])
 
 
-def former_search(folder: Path) -> Any:
+@cache
+def former() -> ModuleType:
+    """The built-in responder's module as it was, with the search that it imports."""
     with patch.dict(sys.modules):
-        for path in ("memory/words", "memory/passages", "agent/tools/knowledge"):
+        for path in ("memory/words", "memory/passages", "agent/tools/knowledge", "agent/loop/builtin_responder"):
             name = f"midrun.{path.replace('/', '.')}"
             module = sys.modules[name] = ModuleType(name)
             exec(subprocess.check_output(["git", "show", f"{FORMER_COMMIT}:{path}.py"]), vars(module))
-    return module.Knowledge(folder, lambda path: path.read_text("utf-8"))
+    return module
+
+
+async def former_answer(knowledge: Any, question: str) -> Any:
+    message = Mock(item=Mock(text=question))
+    return await former().BuiltinResponder(knowledge, None)._clear_match(message)
 
 
 @asynccontextmanager
 async def opened(search: str, folder: Path, embedder: Embedder) -> AsyncIterator[Any]:
     if search == FORMER:
-        yield former_search(folder)
+        yield former().Knowledge(folder, lambda path: path.read_text("utf-8"))
         return
-    cache = KnowledgeCache(folder / ".cache" / "knowledge.db")
-    meanings = MeaningIndex(embedder, cache, Breaker("embeddings"), IN_A_COMMAND) if search == BOTH else None
+    kept = KnowledgeCache(folder / ".cache" / "knowledge.db")
+    meanings = MeaningIndex(embedder, kept, Breaker("embeddings"), IN_A_COMMAND) if search == BOTH else None
     async with AsyncExitStack() as stack:
-        knowledge = Knowledge(Folder(folder, KnowledgeFiles(cache, None, ()).read), meanings)
+        knowledge = Knowledge(Folder(folder, KnowledgeFiles(kept, None, ()).read), meanings)
         stack.push_async_callback(knowledge.close)
         yield knowledge
 
@@ -109,8 +117,9 @@ async def pages(scratch: Path, embedder: Embedder, name: str) -> None:
         async with opened(search, folder, embedder) as knowledge:
             found = await places(knowledge, questions)
             finding.append([search, *(sum(place < first for place in found) for first in (1, 3, 5))])
-            for kind, some in asked.items() if search != FORMER else ():
-                quoted = [(await clear_answer(knowledge, question), number) for question, number in some]
+            answer = former_answer if search == FORMER else clear_answer
+            for kind, some in (each for each in asked.items() if each[1]):
+                quoted = [(await answer(knowledge, question), number) for question, number in some]
                 are_right = [passage.source == f"{number}.md" for passage, number in quoted if passage]
                 quoting.append([search, f"{kind} ({len(some)})", sum(are_right), are_right.count(False)])
     print_table([f"{len(questions)} paraphrases, {len(data['page'])} pages", "First", "In three", "In five"], finding)

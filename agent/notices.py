@@ -1,66 +1,13 @@
 """What midrun itself says to a sender, in the sender's language."""
 
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 
 from midrun.memory.values import Message
 from midrun.memory.words import is_cyrillic
 
-DEFAULTS = {
-    "en": {
-        "welcome": "Hello! Send me text, voice notes, photos or documents. /stop interrupts me, /new starts afresh.",
-        "stopped": "Stopped.",
-        "fresh": "Starting afresh.",
-        "failed": "Sorry, I could not answer just now. Your message is saved; please try again in a moment.",
-        "delayed": "Your message is saved. I am having technical trouble, and will answer as soon as it is over.",
-        "left_for_person": "Your message is saved, and a person will answer it.",
-        "not_allowed": "This bot is private. To get access, give its owner your id: {id}",
-        "not_accepted": "Sorry, I cannot take messages from this chat: I am not set up for it.",
-        "too_large": "That file is larger than {limit} MB, so I cannot open it.",
-        "too_many": "Too many of your messages are waiting. Please send the latest ones again in a while.",
-        "menu_stop": "Stop the answer in progress",
-        "menu_new": "Start afresh",
-        "found": "From “{title}”:",
-        "received": "I received:",
-        "voice": "a voice note",
-        "video": "a video",
-        "image": "an image",
-        "document": "a document",
-        "file": "a file",
-        "nothing_heard": "nothing heard",
-        "unreadable": "could not be read",
-        "automatic": "(Automatic reply by the built-in responder, without a language model.)",
-        "waiting": "{title} is waiting for a person: {reason}",
-        "still_waiting": "{title} has been waiting for {minutes} min: {reason}",
-        "outage": "{dependency} needs attention, and work is waiting for it: {reason}",
-    },
-    "ru": {
-        "welcome": "Здравствуйте! Присылайте текст, голосовые, фото и файлы. /stop прервёт меня, /new начнёт заново.",
-        "stopped": "Остановлено.",
-        "fresh": "Начинаем заново.",
-        "failed": "Извините, сейчас ответить не получилось. Сообщение сохранено; попробуйте чуть позже.",
-        "delayed": "Сообщение сохранено. У меня технический сбой; отвечу, как только он закончится.",
-        "left_for_person": "Сообщение сохранено, вам ответит сотрудник.",
-        "not_allowed": "Это закрытый бот. Чтобы получить доступ, сообщите владельцу ваш id: {id}",
-        "not_accepted": "Извините, я не настроен принимать сообщения из этого чата.",
-        "too_large": "Файл больше {limit} МБ, я не могу его открыть.",
-        "too_many": "Слишком много ваших сообщений ждёт ответа. Отправьте последние ещё раз чуть позже.",
-        "menu_stop": "Остановить ответ",
-        "menu_new": "Начать заново",
-        "found": "Из раздела «{title}»:",
-        "received": "Получено:",
-        "voice": "голосовое сообщение",
-        "video": "видео",
-        "image": "изображение",
-        "document": "документ",
-        "file": "файл",
-        "nothing_heard": "речь не слышна",
-        "unreadable": "не удалось прочитать",
-        "automatic": "(Автоматический ответ встроенного ответчика, без языковой модели.)",
-        "waiting": "{title} ждёт сотрудника: {reason}",
-        "still_waiting": "{title} ждёт уже {minutes} мин: {reason}",
-        "outage": "{dependency} требует внимания, работа ждёт: {reason}",
-    },
-}
+DEFAULTS: dict[str, dict[str, str]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 
 class Notices:
@@ -68,8 +15,12 @@ class Notices:
         reworded = reworded or {}
         self._texts = {code: {**DEFAULTS.get(code, {}), **reworded.get(code, {})} for code in {*DEFAULTS, *reworded}}
 
+    @property
+    def languages(self) -> list[str]:
+        return sorted(self._texts)
+
     def get(self, name: str, language: str | None, **values: object) -> str:
-        code = (language or "en").lower().partition("-")[0]
+        code = (language or "en").lower().replace("_", "-").partition("-")[0]
         text = self._texts.get(code, {}).get(name) or self._texts["en"][name]
         return text.format(**values)
 

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+
+from opentelemetry import trace
 
 from midrun.agent.agents import Agent
 from midrun.agent.crash_loops import GIVE_UP_AFTER
-from midrun.agent.notices import Notices, language_of
 from midrun.agent.run import PassedOn, Run, RunFailed, Shared, Stopped
 from midrun.agent.session import run_transactions
 from midrun.agent.session.run_transactions import Claim, Ending, Replaced
+from midrun.common import tracing
 from midrun.common.redaction import redacted
 from midrun.common.tasks import cancel_when
 from midrun.memory import runs, sessions
@@ -21,12 +23,11 @@ log = logging.getLogger("midrun.runs")
 
 
 class Runner:
-    def __init__(self, shared: Shared, agents: Mapping[str, Agent], notices: Notices) -> None:
+    def __init__(self, shared: Shared, agents: Mapping[str, Agent]) -> None:
         self.agents = agents
         self._shared = shared
-        self._db = shared.db
+        self._db = shared.store.db
         self._backpressure = shared.backpressure
-        self._notices = notices
 
     async def run(self, run_id: int) -> None:
         async with self._backpressure.slot():
@@ -39,14 +40,21 @@ class Runner:
             self._db.signals.watch("stop", record.session_id) as stop_requested,
         ):
             async with self._backpressure.slot():
-                claim = await self._db.write(run_transactions.claim_run, record.session_id, run_id)
+                claim = await self._db.write(
+                    run_transactions.claim_run, record.session_id, run_id, self._earlier_entries
+                )
             if claim:
-                await self._see_through(Run(self._shared, claim, inbox_changed), claim, stop_requested)
+                run = Run(self._shared, claim, inbox_changed)
+                with _span(run):
+                    await self._see_through(run, claim, stop_requested)
 
     async def summarize(self, session_id: int) -> None:
         session = await self._db.read(sessions.table.get, session_id)
         if session and (agent := self.agents.get(session.agent)):
             await agent.summarize(self._db, session_id)
+
+    def _earlier_entries(self, agent: str) -> int:
+        return self._shared.manners[agent].earlier_entries
 
     async def _see_through(self, run: Run, claim: Claim, stop_requested: asyncio.Event) -> None:
         async def is_stopped() -> bool:
@@ -85,6 +93,17 @@ class Runner:
         return self._failed(run, RunFailed("the agent returned without finishing its run"))
 
     def _failed(self, run: Run, failure: RunFailed) -> Ending:
-        notice = self._notices.get(failure.notice, language_of(run.last_message))
-        error = redacted(str(failure), self._shared.step_rules.secrets)
+        notice = run.notice(failure.notice)
+        error = redacted(str(failure), self._shared.manners[run.session.agent].step_rules.secrets)
+        tracing.record_error(trace.get_current_span(), failure.status)
         return Ending(failure.status, notice=notice, error=error, flag=f"The agent could not answer: {error}")
+
+
+def _span(run: Run) -> AbstractContextManager[object]:
+    about = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": run.session.agent,
+        "gen_ai.conversation.id": str(run.session.id),  # The key can be a phone number.
+    }
+    first = next((each.item.trace for each in run.messages), None)
+    return tracing.span(f"invoke_agent {run.session.agent}", about, first)

@@ -103,6 +103,9 @@ class Admission:
             return self._refuse(tx, channel, arrival, f"keyless:{item.address}", Refusal("not_accepted", str(error)))
         if origin.alias and sessions.find(tx, replace(key, key=origin.alias)):
             sessions.move_chat(tx, channel.agent, channel.name, origin.alias, origin.chat)
+        if item.notifies:
+            router.notify(tx, key, item)
+            return None
         if item.role == "team" and origin.mode == "live":
             handoff.replied_elsewhere(tx, key, item)
             return None

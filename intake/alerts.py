@@ -1,4 +1,4 @@
-"""Tells the team's chat when someone waits for a person, or a dependency does."""
+"""Tells the team's chat when a customer, a call or a dependency waits for a person."""
 
 import asyncio
 import time
@@ -6,14 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from midrun.agent.notices import Notices
+from midrun.agent.text import cut
 from midrun.common.breaker import Down
+from midrun.common.tasks import run_together
 from midrun.intake.channel import Channel, TeamChat
-from midrun.memory import outbox, sessions
+from midrun.memory import approvals, history, outbox, sessions
+from midrun.memory.approvals import Approval
 from midrun.memory.database import Database, Tx
 from midrun.memory.sessions import Session
-from midrun.memory.values import SessionKey
+from midrun.memory.values import Answer, Message, SessionKey
 
 REASON_CHARS = 1000
+QUOTED_LINES, QUOTED_CHARS = 6, 300
 OUTAGE_ALERT_GAP = 900
 """Seconds within which a dependency that fails again is in the same outage."""
 
@@ -29,6 +33,44 @@ class Alerts:
         self._about = about
 
     async def run(self) -> None:
+        await run_together(self._watch_flags(), self._watch_approvals())
+
+    async def _watch_approvals(self) -> None:
+        with self._db.signals.watch("approval") as changed:
+            while True:
+                changed.clear()
+                for approval in await self._db.read(self._new_approvals):
+                    with suppress(sessions.UnknownSession):
+                        await self._db.write(self._ask, approval.session_id, approval.id)
+                await changed.wait()
+
+    def _new_approvals(self, tx: Tx) -> list[Approval]:
+        return [each for each in approvals.waiting(tx) if not each.alerted and each.caller.agent in self._about]
+
+    def _ask(self, tx: Tx, session_id: int, approval_id: int) -> None:
+        with sessions.locked(tx, session_id) as session:
+            approval = approvals.table.get(tx, approval_id)
+            if approval is None or approval.alerted or approval.state != "waiting":
+                return
+            approvals.record_alert(tx, approval)
+            said = [each.value for each in history.entries(tx, session.id, limit=3 * QUOTED_LINES)]
+            lines = [_quoted(each) for each in said if isinstance(each, Message | Answer)]
+            text = self._notices.get(
+                "approval",
+                None,
+                title=_title(session),
+                id=approval.id,
+                call=f"{approval.tool}({approval.arguments})",
+                conversation="\n".join(list(filter(None, lines))[-QUOTED_LINES:]),
+            )
+            buttons = (self._notices.get("approve", None), self._notices.get("reject", None))
+            self._send(tx, session, outbox.Body(text, "alert", buttons=buttons, approval=approval.id))
+
+    def _send(self, tx: Tx, session: Session, body: outbox.Body) -> None:
+        """It quotes the session, so it is kept with it, and erased with it."""
+        outbox.add(tx, replace(session, agent=self._channel.agent, channel=self._channel.name), self._address, body)
+
+    async def _watch_flags(self) -> None:
         with self._db.signals.watch("flag") as flagged:
             while True:
                 flagged.clear()
@@ -57,13 +99,21 @@ class Alerts:
                 return
             name = "still_waiting" if session.alerted_at or session.held_by else "waiting"
             minutes = round((sessions.record_alert(session) - session.flagged_at) / 60)
-            title = session.title if session.title == session.key else f"{session.title} ({session.key})"
             text = self._notices.get(
-                name, None, title=title, minutes=minutes, reason=(session.flag or "")[:REASON_CHARS]
+                name, None, title=_title(session), minutes=minutes, reason=(session.flag or "")[:REASON_CHARS]
             )
-            # It quotes the session, so it is kept with it, and erased with it.
-            on_our_channel = replace(session, agent=self._channel.agent, channel=self._channel.name)
-            outbox.add(tx, on_our_channel, self._address, outbox.Body(text, "alert"))
+            self._send(tx, session, outbox.Body(text, "alert"))
+
+
+def _title(session: Session) -> str:
+    title = " ".join(session.title.split())
+    return title if title == session.key else f"{title} ({session.key})"
+
+
+def _quoted(said: Message | Answer) -> str:
+    """On one line, so that a customer's words cannot pass for another part of the alert."""
+    who, words = (said.item.role, said.words) if isinstance(said, Message) else ("agent", said.text)
+    return words and f"> {who}: {' '.join(cut(words, QUOTED_CHARS).split())}"
 
 
 def alert_about_outage(tx: Tx, channel: Channel, notices: Notices, down: Down) -> None:

@@ -1,7 +1,6 @@
 """The normalize stage: a pending item becomes ready, with its content or with the reason why there is none."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +12,8 @@ from midrun.agent.crash_loops import GIVE_UP_AFTER, Quarantine, counted_attempt
 from midrun.agent.notices import Notices, language_of
 from midrun.agent.session import edits, router
 from midrun.agent.session.delays import Delays
+from midrun.common import tracing
+from midrun.common.events import EventLog
 from midrun.common.fair_threads import working_for
 from midrun.common.trouble import GIVE_UP_HOURS, Outage, OwnFault
 from midrun.common.work_clock import work_limit
@@ -33,7 +34,7 @@ FILES_AT_ONCE_PER_SENDER = 4
 TEST_PATIENCE = 5
 """Seconds for which an outage is waited out in test mode, where somebody is waiting for the result."""
 
-log = logging.getLogger("midrun.normalize")
+log = EventLog("midrun.normalize")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Normalizer:
         message = await self._db.read(inbox.table.get, message_id)
         if message is None or message.state != "pending":
             return
-        with suppress(UnknownSession):
+        with suppress(UnknownSession), tracing.span("normalize", {}, message.item.trace):
             async with self._store.new_files() as files:
                 content = await self._content_of(message, message.item.file, files) if message.item.file else Content()
                 if message.item.more_coming:

@@ -1,14 +1,15 @@
 """The way that every message takes, whichever channel it came by: accept, normalize, route, loop."""
 
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from midrun.agent.backpressure import Backpressure
 from midrun.agent.notices import Notices
 from midrun.agent.runner import Runner
 from midrun.agent.session.router import Receipt
+from midrun.common import tracing
+from midrun.common.events import EventLog
 from midrun.common.tasks import KeyedTasks
 from midrun.intake.admission import Admission
 from midrun.intake.channel import Arrival, Channel, Incoming, Outcome
@@ -21,7 +22,7 @@ from midrun.memory.database import Job
 from midrun.memory.sqlite import EmbeddedDatabase
 from midrun.memory.store import Store, unfinished_jobs
 
-log = logging.getLogger("midrun.intake")
+log = EventLog("midrun.intake")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class Pipeline:
     async def accept(self, channel: Channel, arrivals: Sequence[Arrival]) -> list[Outcome]:
         """Returns what became of each arrival, once all are safely stored. Raises StoreError."""
         self.backpressure.note_arrival()
-        outcomes = await self.admission.admit(channel, arrivals)
+        if not arrivals:
+            return []
+        with tracing.span(f"accept {channel.name}", {"gen_ai.agent.name": channel.agent}):
+            outcomes = await self.admission.admit(channel, _traced(arrivals))
         for arrival, outcome in zip(arrivals, outcomes, strict=True):
             if isinstance(arrival, Incoming) and isinstance(outcome, Receipt) and not outcome.repeat:
                 log.debug("message accepted", extra={"channel": channel.name, "delivered": outcome.delivered})
@@ -75,3 +79,11 @@ class Pipeline:
             yield jobs
         finally:
             await jobs.close()
+
+
+def _traced(arrivals: Sequence[Arrival]) -> Sequence[Arrival]:
+    if (trace := tracing.traceparent()) is None:
+        return arrivals
+    return [
+        replace(each, item=replace(each.item, trace=trace)) if isinstance(each, Incoming) else each for each in arrivals
+    ]

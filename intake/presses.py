@@ -5,6 +5,7 @@ from dataclasses import replace
 from midrun.agent.session import approvals
 from midrun.intake.channel import Channel, Incoming, Refusal
 from midrun.memory import outbox, sessions
+from midrun.memory.approvals import still_open
 from midrun.memory.database import Tx
 from midrun.memory.history import QUOTE_CHARS
 from midrun.memory.outbox import Reply
@@ -40,6 +41,8 @@ def decide(tx: Tx, channel: Channel, item: Item, press: Press, alert: Reply) -> 
         outcome = f"{alert.body.buttons[press.choice]}: {by}"
     except approvals.CannotDecide as error:
         outcome = str(error)
+        if any(each.id == alert.body.approval and each.state == "waiting" for each in still_open(tx, alert.session_id)):
+            return Refusal("not_accepted", outcome)  # Its buttons have to stay.
     with sessions.locked(tx, alert.session_id) as session:
         on_this_channel = replace(session, agent=channel.agent, channel=channel.name)
         outbox.add(tx, on_this_channel, alert.address, outbox.Body(f"#{alert.body.approval} {outcome}", "alert"))

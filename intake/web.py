@@ -94,15 +94,18 @@ async def read_with_files(
             chosen = [each for each in given if isinstance(each, UploadFile) and (each.filename or each.size)]
             return fields, [await _store(each, files, max_mb) for each in chosen]
     except ValidationError as error:
-        problems = [f"{'.'.join(map(str, each['loc'])) or 'body'}: {_explained(each)}" for each in error.errors()]
-        raise HTTPException(422, "; ".join(problems)) from None
+        raise HTTPException(422, problems_in(error)) from None
+
+
+def problems_in(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'body'}: {_explained(each)}" for each in error.errors())
 
 
 def with_files(item: Item, files: Sequence[Attachment]) -> list[Item]:
     """An item has one file, so several make an album, whose first item has the words."""
     first = replace(item, file=next(iter(files), None), album=item.id if len(files) > 1 else None)
     bare = replace(first, text="", reply_to=None, edits=None, press=None)
-    return [first, *(replace(bare, id=f"{item.id}:{at}", file=file) for at, file in enumerate(files) if at)]
+    return [first, *(replace(bare, id=f"{item.id}#file{at}", file=file) for at, file in enumerate(files) if at)]
 
 
 async def read_json(request: Request, most_bytes: int = JSON_BYTES) -> bytes:
@@ -152,4 +155,4 @@ async def _store(file: UploadFile, files: Files, max_mb: int) -> Attachment:
 def _explained(error: Any) -> str:
     if error["type"] == "extra_forbidden":
         return "send a file as multipart/form-data" if error["loc"] == ("file",) else "there is no such field"
-    return str(error["msg"])
+    return str(error["msg"]).removeprefix("Value error, ")

@@ -6,6 +6,7 @@ from typing import Literal
 
 from midrun.memory.database import Tx
 from midrun.memory.table import Table
+from midrun.tool_decorator import Caller
 
 State = Literal["waiting", "approved", "used", "rejected", "expired", "withdrawn"]
 """An approved call is `used` in the transaction that starts it."""
@@ -20,6 +21,8 @@ class Approval:
     """The request that led to it is in the entries after this one."""
     asked_by: int
     """The last message that had been read."""
+    caller: Caller
+    """For whom the call is made, whoever has written since."""
     tool: str
     arguments: str
     """As JSON."""
@@ -29,6 +32,11 @@ class Approval:
     alerted: bool
     created_at: float
     expires_at: float
+
+    @property
+    def message_id(self) -> str:
+        """Of the item by which the agent hears of the decision."""
+        return f"decision:{self.id}"
 
 
 table = Table("approvals", Approval)

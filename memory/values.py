@@ -104,6 +104,10 @@ class Item:
     trace: str | None = None
     """The W3C traceparent of its acceptance, where spans are recorded."""
 
+    @property
+    def is_team_answer(self) -> bool:
+        return self.role == "team" and not self.notifies
+
 
 @dataclass(frozen=True)
 class Content:
@@ -166,6 +170,11 @@ class Message:
     run_id: int | None
     accepted_at: float
     ready_at: float | None
+
+    @property
+    def is_request(self) -> bool:
+        """A customer's message that calls for an answer."""
+        return self.item.role == "customer" and not self.passive
 
     @property
     def words(self) -> str:

@@ -12,35 +12,34 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from midrun.common.redaction import SECRET_NAME
 from midrun.errors import UserError
 from midrun.settings import Settings
 
 FILE_NAME = "midrun.toml"
 PREFIX = "MIDRUN_"
 
-_SECRET_NAME = re.compile("key|token|secret|pass|pwd|auth|credential|cookie|sig", re.IGNORECASE)
-
 
 class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True)
 
 
-def load_settings(path: Path | None) -> Settings:
-    """Without a path, the working folder's file is read if there is one."""
+def load_settings(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Settings:
+    """Without a path, the working folder's file is read if there is one. `overrides` go over file and variables."""
     if path is None and not Path(FILE_NAME).exists():
-        return parse_settings("", Path(FILE_NAME))
+        return parse_settings("", Path(FILE_NAME), overrides)
     path = path or Path(FILE_NAME)
     try:
-        return parse_settings(path.read_text("utf-8-sig"), path)
+        return parse_settings(path.read_text("utf-8-sig"), path, overrides)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def parse_settings(text: str, path: Path) -> Settings:
+def parse_settings(text: str, path: Path, overrides: Mapping[str, Any] | None = None) -> Settings:
     try:
-        values = _merged(tomllib.loads(text), _from_environment())
+        values = _merged(_merged(tomllib.loads(text), _from_environment()), overrides or {})
         return Settings.model_validate(values, context={"folder": path.resolve().parent})
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
@@ -60,13 +59,13 @@ def secrets_of(value: object) -> Iterator[str]:
     elif isinstance(value, str) and re.match(r"[a-z+]+://", value):
         with suppress(ValueError):
             parts = urlsplit(value)
-            keys = [each for name, each in parse_qsl(parts.query) if _SECRET_NAME.search(name)]
+            keys = [each for name, each in parse_qsl(parts.query) if SECRET_NAME.search(name)]
             yield from filter(None, [parts.password, unquote(parts.password or ""), parts.query, *keys])
 
 
 def _is_plain_variable(table: object, name: str, value: object) -> bool:
     """Not all of an MCP server's variables and headers are secrets, and `MODE=production` must not cost a word."""
-    if not (isinstance(table, dict) and isinstance(value, SecretStr)) or _SECRET_NAME.search(name):
+    if not (isinstance(table, dict) and isinstance(value, SecretStr)) or SECRET_NAME.search(name):
         return False
     return bool(re.fullmatch(r"[^\d]{0,24}|[/~.].*|[\w.-]{0,10}", value.get_secret_value()))
 

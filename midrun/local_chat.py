@@ -15,7 +15,7 @@ from midrun.intake.session_keys import BadKey, Origin
 from midrun.media.errors import MediaError
 from midrun.memory import sessions, views
 from midrun.memory.database import until
-from midrun.memory.values import Attachment, Command, Item, Sender
+from midrun.memory.values import Attachment, Command, Item, Press, Sender
 from midrun.memory.views import Conversation
 from midrun.settings import Settings
 
@@ -29,18 +29,28 @@ class LocalChat:
     origin: Origin
     session_id: int
 
-    async def send(self, text: str = "", file: Path | None = None, command: Command | None = None) -> Receipt:
+    async def send(
+        self, text: str = "", file: Path | None = None, command: Command | None = None, press: Press | None = None
+    ) -> Receipt:
         async with self.pipeline.store.new_files() as files:
             try:
                 attachment = Attachment(await self.pipeline.reader.store(file, files), name=file.name) if file else None
             except MediaError as error:
                 raise UserError(f"{file}: {error}") from None
-            item = Item(uuid.uuid4().hex, self.origin.chat, text, attachment, TESTER, command=command)
+            item = Item(uuid.uuid4().hex, self.origin.chat, text, attachment, TESTER, command=command, press=press)
             [outcome] = await self.pipeline.accept(self.channel, [Incoming(self.origin, item)])
         if isinstance(outcome, Refusal):
             raise UserError(outcome.detail)
         assert outcome
         return outcome
+
+    async def press(self, choice: str) -> Receipt:
+        """A button of the last reply that has any, by its number or its label."""
+        asking = [reply for reply in (await self.conversation()).replies if reply.body.buttons]
+        for at, label in enumerate(asking[-1].body.buttons if asking else ()):
+            if choice.casefold() in (str(at + 1), label.casefold()):
+                return await self.send(press=Press(asking[-1].id, at))
+        raise UserError("There is no such button.")
 
     async def idle(self) -> None:
         await until(
@@ -59,7 +69,9 @@ async def open_local_chat(
     # Always on SQLite: on PostgreSQL, another machine's workers would answer, with their own tools and settings.
     async with (
         wiring.open_store(settings.model_copy(update={"database_url": None})) as store,
-        wiring.open_pipeline(settings, store, [channel], serving=True, live_tools=live_tools) as pipeline,
+        wiring.open_pipeline(
+            settings, store, [channel], serving=True, waits_for_knowledge=True, live_tools=live_tools
+        ) as pipeline,
     ):
         try:
             key = pipeline.admission.session_key(channel, origin)

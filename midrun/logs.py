@@ -41,11 +41,10 @@ class _Formatter(logging.Formatter):
 
 def set_up(secrets: Iterable[str], *, structured: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setLevel(logging.INFO)  # Events below it are only counted, for the metrics.
     handler.setFormatter(_Formatter(secrets, structured))
     # Libraries stay at warnings: below that, the HTTP clients log URLs, and some URLs hold a token.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("midrun").setLevel(logging.DEBUG if structured else logging.WARNING)
+    logging.getLogger("midrun").setLevel(logging.INFO if structured else logging.WARNING)
     silence_decoders()
     # A command shows each run's outcome itself.
     logging.getLogger("midrun.runs").setLevel(logging.NOTSET if structured else logging.ERROR)

@@ -1,14 +1,17 @@
 """Every setting, with its default. `docs/reference.md` explains them."""
 
 import re
+from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from string import Formatter
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
 from pydantic import (
     BeforeValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -23,6 +26,7 @@ from pydantic_settings import NoDecode
 from midrun.agent.knowledge.settings import EmbeddingSettings
 from midrun.agent.models.settings import ModelSettings
 from midrun.agent.notices import DEFAULTS
+from midrun.agent.opening_hours import OpeningHours
 from midrun.common.setting_types import LocalPath, Name, Names, Secret, Section, Url, beside_the_file, listed
 from midrun.intake.channel import ChannelSettings
 from midrun.intake.channels import CHANNELS, ChannelTables
@@ -72,6 +76,7 @@ class McpSettings(Section):
     headers: dict[str, Secret] = {}
     tools: Names | None = None
     read_only: dict[str, bool] = {}
+    approve: Names = []
     timeout: PositiveFloat = 60
 
     @model_validator(mode="after")
@@ -91,6 +96,7 @@ else:
 class AgentSettings(_OwnChannelTables):
     instructions: str = "You are a helpful assistant. Answer briefly, in the sender's language."
     description: str = ""
+    handler: str | Callable[..., Any] | None = None
     tools: Annotated[list[LocalPath], BeforeValidator(listed), NoDecode] = []
     knowledge: LocalPath | None = None
     accept_while_running: bool = True
@@ -98,10 +104,22 @@ class AgentSettings(_OwnChannelTables):
     session_key: str | None = None
     max_steps: PositiveInt = 12
     timeout: PositiveFloat = 180
+    settle_seconds: NonNegativeFloat | None = None
+    approval_hours: PositiveFloat = 24
     handoff: bool = True
     mcp: dict[Name, McpSettings] = {}
     agents: Names = []
     model: ModelSettings | None = None
+
+    @field_validator("handler", mode="before")
+    @classmethod
+    def _names_a_function(cls, handler: object, info: ValidationInfo) -> object:
+        if handler is None or callable(handler):
+            return handler
+        path, _, name = str(handler).rpartition(":")
+        if not (path.endswith(".py") and name.isidentifier()):
+            raise ValueError('must be "file.py:function"')
+        return f"{beside_the_file(Path(path), info)}:{name}"
 
     @field_validator("session_key")
     @classmethod
@@ -120,6 +138,8 @@ class Settings(ChannelTables):
     judge: ModelSettings | None = None
     speech: SpeechSettings = Field(default_factory=SpeechSettings)
     embeddings: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
+    timezone: str | None = None
+    opening_hours: dict[str, str] = {}
     notices: dict[str, dict[str, str]] = {}
     agents: Annotated[dict[Name, AgentSettings], Field(min_length=1)] = Field(
         default_factory=lambda: {"default": AgentSettings()}
@@ -135,6 +155,9 @@ class Settings(ChannelTables):
         if own is None or own.base_url:
             return own or self.model
         return self.model.overridden_by(own)
+
+    def uses_builtin_responder(self, agent: str) -> bool:
+        return not (self.agents[agent].handler or self.model_of(agent).is_named)
 
     def accounts(self, channel: str) -> dict[str, ChannelSettings]:
         """A channel's settings for each agent that is on it.
@@ -162,6 +185,20 @@ class Settings(ChannelTables):
             raise ValueError("must begin with postgresql://; leave it out for SQLite")
         return url
 
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        zones = {zone.lower(): zone for zone in available_timezones()} if name else {}
+        if name and name.lower() not in zones:
+            raise ValueError('must be a name such as "Europe/Berlin" or "UTC"')
+        return zones[name.lower()] if name else None
+
+    @field_validator("opening_hours")
+    @classmethod
+    def _readable_hours(cls, table: dict[str, str]) -> dict[str, str]:
+        OpeningHours(table)
+        return table
+
     @field_validator("notices")
     @classmethod
     def _known_notices(cls, notices: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
@@ -178,6 +215,8 @@ class Settings(ChannelTables):
         for name, agent in self.agents.items():
             if unknown := [other for other in agent.agents if other not in self.agents]:
                 raise ValueError(f"agents.{name}.agents: there is no agent named {unknown[0]!r}")
+            if own := [other for other in agent.agents if self.agents[other].handler]:
+                raise ValueError(f"agents.{name}.agents: {own[0]!r} has a handler, and so cannot serve as a tool")
             model = self.model_of(name)
             if model.name not in (None, "local") and not model.base_url and not model.api_key:
                 raise ValueError("model.name needs model.api_key (for OpenAI) or model.base_url (for another server)")

@@ -22,7 +22,7 @@ COMMAND = [sys.executable, "-m", "midrun"]
 def environment(**extra):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("MIDRUN_")}
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes would each compile midrun anew.
-    return inherited | {"COLUMNS": "200"} | extra
+    return inherited | {"COLUMNS": "200", "MIDRUN_EMBEDDINGS__MODEL": "none"} | extra
 
 
 def write_config(folder, **settings):

@@ -1,18 +1,36 @@
 """A message as the model reads it, whether it started the run or joined it."""
 
+from midrun.agent.loop.answers import HOW_TO_SEND, link_to
 from midrun.agent.loop.wording import STOPPED
 from midrun.agent.text import cut
+from midrun.agent.tools.files import reference
 from midrun.memory.values import Content, Message, Step, ToolCall
 
 REPLACED_CHARS = 300
 
+PRESS = '[Pressed a button under your question: "{question}"]'
+OUTDATED_PRESS = (
+    '[Pressed a button under an EARLIER question: "{question}". The conversation has moved on since, so it may be a '
+    "slip. Ask before you change anything because of it.]"
+)
+_DECISIONS = {
+    "approved": (
+        "[The team has approved {call}. Unless its result follows, it has NOT run yet: if the sender still wants it "
+        "after all that they have written, call it again now with the same arguments. Then tell them where it stands.]"
+    ),
+    "rejected": "[The team has rejected {call}, so it was not run. Tell the sender.]",
+    "expired": "[Nobody approved {call} in time, so it was not run. Tell the sender that a person will follow up.]",
+}
 _NOUNS = {"text": "Message", "voice": "Voice note", "image": "Image", "document": "Document", "file": "File"}
 
 
-def describe(message: Message, *, images_shown: bool = False) -> str:
+def describe(message: Message, *, images_shown: bool = False, names_sound: bool = False) -> str:
+    """A recording is rarely wanted as a file, so its reference is given only with `names_sound`."""
     item = message.item
     if item.command == "stop":
         return STOPPED
+    if item.decision:
+        return _DECISIONS[item.decision.verdict].format(call=f"{item.decision.tool}({item.decision.arguments})")
     lines = []
     if item.edits:
         before = f' that said "{cut(item.replaced_text, REPLACED_CHARS)}"' if item.replaced_text else ""
@@ -21,12 +39,16 @@ def describe(message: Message, *, images_shown: bool = False) -> str:
         lines.append("[Delivered late: this was written before the message above]")
     if item.forwarded_from:
         lines.append(f"[Forwarded from {item.forwarded_from}]")
-    if item.reply_to or item.quote:
+    if item.press:
+        lines.append((OUTDATED_PRESS if item.press.outdated else PRESS).format(question=item.quote))
+    elif item.reply_to or item.quote:
         lines.append(f'[In reply to: "{item.quote}"]' if item.quote else "[In reply to an earlier message]")
     if not item.addressed and message.passive:
         lines.append("[Said to others in the group]")
     attachment = _attachment(message.content, item.file.name, images_shown) if item.file else ""
-    body = "\n".join(filter(None, [item.text, attachment]))
+    is_for_tools = item.role == "customer" and message.content.file and (message.content.kind != "voice" or names_sound)
+    known_as = f"[It is {reference(message.content.file or '')}]" if is_for_tools else ""
+    body = "\n".join(filter(None, [item.text, attachment, known_as]))
     author = " ".join((item.sender.name or item.sender.id).split()) if item.role == "customer" else ""
     return "\n".join([*lines, f"{author}: {body}" if author else body])
 
@@ -76,5 +98,8 @@ def _unseen(content: Content, it: str, its: str) -> str:
 
 def result_of(call: ToolCall, step: Step) -> str:
     """A consulted agent's side effects are listed too: it may have ended without mentioning them."""
-    effects = [each for each in step.calls if each.parent == call.id and each.side_effects]
-    return "\n".join([call.result, *(f"[It called {each.name}({each.arguments}): {each.result}]" for each in effects)])
+    inner = [each for each in step.calls if each.parent == call.id]
+    lines = [f"[It called {each.name}({each.arguments}): {each.result}]" for each in inner if each.side_effects]
+    if files := [file for each in (call, *inner) for file in each.files]:
+        lines.append(HOW_TO_SEND.format(links=" ".join(map(link_to, files))))
+    return "\n".join([call.result, *lines])

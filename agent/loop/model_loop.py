@@ -3,10 +3,12 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 
+from midrun.agent.loop import answers
+from midrun.agent.loop.briefing import Briefing, verified_facts
 from midrun.agent.loop.budget import Budget
 from midrun.agent.loop.summary import Summarizer
 from midrun.agent.loop.wording import DRAFT_NOT_SENT, MORE_WAITING
@@ -15,8 +17,9 @@ from midrun.agent.run import Run, RunFailed
 from midrun.agent.tools.base import Toolbox
 from midrun.common.retry import retry
 from midrun.common.trouble import GIVE_UP_HOURS, Outage
+from midrun.common.work_clock import waiting
 from midrun.memory.database import Database
-from midrun.memory.values import Answer, Entry, Mode, ModelCall, Note, Step
+from midrun.memory.values import Answer, Entry, Mode, ModelCall, Note, Step, ToolCall
 
 ReportOutage = Callable[[float, Outage], Awaitable[None]]
 
@@ -34,26 +37,30 @@ class ModelLoop:
     timeout: float = 180
     test_retries: int = 5
     """In test mode somebody is waiting for the result, so an outage is not waited out."""
+    new_briefing: Callable[[], Briefing] | None = None
 
     async def drive(self, run: Run) -> None:
         run.log.model = self.responder.name
         budget, draft = Budget(self.max_steps, self.timeout), None
+        briefing = self.new_briefing() if self.new_briefing else None
         with budget.clock.running():
             while True:
                 if await run.read():
                     budget.renew()
+                if approved := await self._approved_calls(run):
+                    await run.call_tools(Step(approved), self.toolbox)
+                    continue
                 budget.take_step()
-                response = await self._ask(run, await self._context(run, draft), budget)
+                response = await self._ask(run, await self._context(run, briefing, draft), budget)
                 if response is None:
                     continue
                 if response.calls:
                     await run.call_tools(Step(response.calls, response.text, response.vendor), self.toolbox)
-                    continue
-                summarize = self.summarizer is not None and self.summarizer.is_due(run.session.id, run.entries)
-                if await run.finish(Answer(response.text, response.vendor), flag=response.flag, summarize=summarize):
+                elif complaint := await self._finish(run, response):
+                    run.log.model_calls[-1].outcome = "discarded"
+                    draft = Entry(run.entries[-1].id, run.id, Note(complaint))
+                else:
                     return
-                run.log.model_calls[-1].outcome = "discarded"
-                draft = Entry(run.entries[-1].id, run.id, Note(DRAFT_NOT_SENT.format(draft=response.text)))
 
     async def summarize(self, db: Database, session_id: int) -> None:
         if self.summarizer:
@@ -75,12 +82,36 @@ class ModelLoop:
         except Outage as outage:
             raise ModelError(str(outage)) from None
 
-    async def _context(self, run: Run, draft: Entry | None) -> Context:
-        history = sorted([*run.entries, draft], key=lambda entry: entry.id) if draft else list(run.entries)
-        if run.more_waiting:
-            history.append(Entry(max(history[-1].id, run.began_after + 1), run.id, Note(MORE_WAITING)))
+    async def _approved_calls(self, run: Run) -> list[ToolCall]:
+        """One that an agent consulted as a tool had asked for is left to the model, which has to consult it again."""
+        calls = await run.approved_calls()
+        names = {tool.spec.name for tool in await self.toolbox.offered()} if calls else set()
+        return [call for call in calls if call.name in names]
+
+    async def _finish(self, run: Run, response: Response) -> str | None:
+        """Returns what to tell the model if its answer was not sent."""
+        try:
+            # Without a model the text quotes the sender, whose links must stay text.
+            answer = (
+                answers.parse(response.text, run.entries, run.began_after)
+                if self.new_briefing
+                else Answer(response.text)
+            )
+        except answers.Unusable as unusable:
+            return str(unusable)
+        summarize = self.summarizer is not None and self.summarizer.is_due(run.session.id, run.entries)
+        if await run.finish(replace(answer, vendor=response.vendor), flag=response.flag, summarize=summarize):
+            return None
+        return DRAFT_NOT_SENT.format(draft=response.text)
+
+    async def _context(self, run: Run, briefing: Briefing | None, draft: Entry | None) -> Context:
+        with waiting():  # The embedding model may be loading.
+            history = await history_for_model(run, briefing, draft)
         tools, session = [tool.spec for tool in await self.toolbox.offered()], run.session
-        return Context(self.instructions, history, tools, run.log.usage, session.id, session.summary, run.began_after)
+        context = Context(
+            self.instructions, history, tools, run.log.usage, session.id, session.summary, run.began_after
+        )
+        return replace(context, verified=verified_facts(run.entries))
 
     async def _ask(self, run: Run, context: Context, budget: Budget) -> Response | None:
         """None if the call was cancelled, by a message or by the clock."""
@@ -103,3 +134,13 @@ class ModelLoop:
         finally:
             record.ended_at = time.time()
             run.log.model_calls.append(record)
+
+
+async def history_for_model(run: Run, briefing: Briefing | None, draft: Entry | None) -> list[Entry]:
+    """The run's entries, with the notes that are never stored."""
+    history = await briefing.added_to(run.entries, run.began_after) if briefing else list(run.entries)
+    if draft:
+        history = sorted([*history, draft], key=lambda entry: entry.id)
+    if run.more_waiting:
+        history.append(Entry(max(history[-1].id, run.began_after + 1), run.id, Note(MORE_WAITING)))
+    return history

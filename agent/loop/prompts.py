@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, assert_never
 
-from midrun.agent.loop import message_text
+from midrun.agent.loop import answers, message_text
 from midrun.agent.loop.wording import AFTER_TOOLS, BEFORE_ASSISTANT, CHAT_RULES, LEFT_OUT
 from midrun.agent.models.base import AssistantTurn, Context, Image, Prompt, UserTurn
 from midrun.agent.text import cut, tokens_in
+from midrun.agent.tools.files import REFERENCE
 from midrun.memory.file_store import Files
 from midrun.memory.values import Answer, Entry, Message, Note, Step
 
@@ -42,16 +43,15 @@ class Prompts:
     async def build(self, context: Context, limits: Limits) -> Prompt:
         summary = context.summary and f"Summary of the conversation before the messages below:\n{context.summary}"
         summary = "" if limits.leave_out == "earlier" else summary
-        system = "\n\n".join(filter(None, [context.instructions, CHAT_RULES if context.in_chat else "", summary]))
-        fixed = tokens_in(system) + sum(
-            tokens_in(tool.description + json.dumps(tool.parameters)) for tool in context.tools
-        )
-        room = limits.tokens - fixed
+        rules = f"{CHAT_RULES} {answers.RULES}" if context.in_chat else ""
+        system = "\n\n".join(filter(None, [context.instructions, rules, context.verified, summary]))
+        tools = "".join(tool.description + json.dumps(tool.parameters) for tool in context.tools)
+        room, names_sound = limits.tokens - tokens_in(system) - tokens_in(tools), REFERENCE.pattern in tools
         at_least = 0 if limits.strict else 1  # However small the budget, a photo is worth a try.
         allowance = _ImageAllowance(min(limits.images, max(room // IMAGE_TOKENS, at_least)))
 
         current = [entry for entry in context.history if entry.id > context.run_after]
-        turns = await self._convert(current, allowance, urgent=True)
+        turns = await self._convert(current, allowance, names_sound, urgent=True)
         if limits.strict and context.may_cut:
             turns = _squeeze(turns, room)
         room -= sum(map(size_of, turns))
@@ -59,7 +59,7 @@ class Prompts:
         for age, entries in enumerate(reversed(earlier)):
             recent = age < EARLIER_TURNS_WITH_IMAGES
             allowance.count = min(allowance.count, max(room, 0) // IMAGE_TOKENS) if recent else 0
-            converted = await self._convert(entries, allowance, urgent=not limits.images)
+            converted = await self._convert(entries, allowance, names_sound, urgent=not limits.images)
             if age == 0:  # A follow-up is about the turn before it, so that one is cut down and not dropped.
                 converted = _squeeze(converted, room)
             if (size := sum(map(size_of, converted))) > room:
@@ -69,7 +69,7 @@ class Prompts:
         return Prompt(system, _in_strict_order(turns), context.tools, limits.tokens - room)
 
     async def _convert(
-        self, entries: list[Entry], allowance: "_ImageAllowance", *, urgent: bool
+        self, entries: list[Entry], allowance: "_ImageAllowance", names_sound: bool, *, urgent: bool
     ) -> list[UserTurn | AssistantTurn]:
         turns: list[UserTurn | AssistantTurn] = []
         for entry in reversed(entries):  # The newest images are the ones to show.
@@ -78,7 +78,7 @@ class Prompts:
                 images = await self._images(value, allowance)
                 if not images and (value.content.needs_ocr or value.content.partly_unread):
                     value = await self._read_images(value, urgent)
-            turns.append(as_turn(value, images))
+            turns.append(as_turn(value, images, names_sound))
         return turns[::-1]
 
     async def _images(self, message: Message, allowance: "_ImageAllowance") -> list[Image]:
@@ -129,10 +129,12 @@ def _acceptable(turns: list[list[Entry]], limits: Limits) -> list[list[Entry]]:
     return turns
 
 
-def as_turn(value: Message | Step | Answer | Note, images: list[Image] | None = None) -> UserTurn | AssistantTurn:
+def as_turn(
+    value: Message | Step | Answer | Note, images: list[Image] | None = None, names_sound: bool = False
+) -> UserTurn | AssistantTurn:
     match value:
         case Message():
-            text = message_text.describe(value, images_shown=bool(images))
+            text = message_text.describe(value, images_shown=bool(images), names_sound=names_sound)
             return AssistantTurn(text) if value.item.role == "team" else UserTurn([text, *(images or [])])
         case Step():
             calls = [
@@ -140,7 +142,7 @@ def as_turn(value: Message | Step | Answer | Note, images: list[Image] | None = 
             ]
             return AssistantTurn(value.text, calls, value.vendor)
         case Answer():
-            return AssistantTurn(value.text, vendor=value.vendor)
+            return AssistantTurn(answers.as_written(value), vendor=value.vendor)
         case Note():
             return UserTurn([value.text])
         case _:

@@ -65,6 +65,8 @@ class Context:
     in_chat: bool = True
     may_cut: bool = True
     """False where a request that is too large should fail, and not be cut to fit."""
+    verified: str = ""
+    """What is vouched for about the sender."""
 
 
 @dataclass(frozen=True)

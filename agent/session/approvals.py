@@ -55,6 +55,6 @@ def _conclude(
     address = asking.item.address if asking else session.address
     decision = Decision(approval.id, approval.tool, approval.arguments, verdict, by)
     router.place(
-        tx, session, Item(f"decision:{approval.id}", address, sender=Sender(name=by), role="system", decision=decision)
+        tx, session, Item(approval.message_id, address, sender=Sender(name=by), role="system", decision=decision)
     )
     router.route(tx, session)

@@ -6,8 +6,8 @@ All of it runs inside a transaction that holds the session's lock.
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from midrun.agent.session import edits, lateness
-from midrun.memory import approvals, contexts, history, inbox, outbox, runs, sessions
+from midrun.agent.session import edits, lateness, permits
+from midrun.memory import contexts, history, inbox, outbox, runs, sessions
 from midrun.memory.database import Tx
 from midrun.memory.inbox import Waiting
 from midrun.memory.runs import Run
@@ -83,6 +83,24 @@ def send_notice(tx: Tx, key: SessionKey, address: str, text: str, *, unless_last
             outbox.add(tx, session, address, outbox.Body(text, "notice"))
 
 
+def notify(tx: Tx, key: SessionKey, item: Item) -> None:
+    """Speak first: send the item, and keep it in history. A repeat of its id is dropped."""
+    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+        if inbox.by_item_id(tx, session.id, item.id):
+            return
+        sessions.record_arrival(session, None, session.max_messages)
+        newest = inbox.newest(tx, session.id)
+        address = newest[0].item.address if newest else item.address
+        place(tx, session, replace(item, address=address))
+        outbox.add(
+            tx,
+            session,
+            address,
+            outbox.Body(item.text, "notification", files=(item.file,) if item.file else (), item_id=item.id),
+        )
+        route(tx, session)
+
+
 def note_typing(tx: Tx, key: SessionKey) -> None:
     if session := sessions.find(tx, key):
         runs.record_typing(tx, session)
@@ -113,8 +131,10 @@ def resume_unanswered(tx: Tx, session: Session) -> None:
     """Start a run for a question that was read, and then answered neither by the agent nor by a person."""
     if session.run_id or session.held_by or inbox.first_unread(tx, session.id):
         return
-    for entry in history.entries(tx, session.id, session.context_after, limit=1):
-        if isinstance(entry.value, Step) or (isinstance(entry.value, Message) and not entry.value.passive):
+    values = [entry.value for entry in history.entries(tx, session.id, session.context_after, limit=10)]
+    # A notification answers nothing.
+    for last in [each for each in values if not (isinstance(each, Message) and each.item.notifies)][-1:]:
+        if isinstance(last, Step) or (isinstance(last, Message) and not last.passive):
             runs.start(tx, session)
 
 
@@ -154,8 +174,7 @@ def _obey(tx: Tx, session: Session, item: Item) -> int:
     if item.command == "start":
         return inbox.add_applied(tx, session.id, item, item.id)
     runs.request_stop(tx, session, "stopped")
-    for approval in approvals.still_open(tx, session.id):
-        approvals.set_state(tx, approval, "withdrawn")
+    permits.withdraw(tx, session, None)
     if item.command == "new":
         inbox.make_unread_passive(tx, session.id)
     # It enters history behind what came before, so that the model sees what was stopped or left behind.

@@ -1,30 +1,41 @@
 """A run's transactions. Each checks a fencing token, so a worker that has been replaced cannot commit."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from midrun.agent.session import router
+from midrun.agent.session import permits, router, settling
 from midrun.agent.session.delays import ANSWER_DELAYED
-from midrun.memory import history, inbox, outbox, runs, sessions
+from midrun.agent.session.permits import Wanted
+from midrun.memory import file_links, history, inbox, outbox, runs, sessions
+from midrun.memory.approvals import Approval
 from midrun.memory.database import Job, Tx
 from midrun.memory.inbox import Waiting
 from midrun.memory.runs import Run, Status
 from midrun.memory.sessions import Session
-from midrun.memory.values import Answer, Entry, RunLog, Step
-
-# A bound on what each turn loads. Summaries keep a context well below it.
-CONTEXT_ENTRIES = 600
+from midrun.memory.values import Answer, Attachment, Entry, RunLog, Step, ToolCall
 
 NOT_STARTED = "Not run: the work was interrupted before this call started."
 OUTCOME_UNKNOWN = (
     "The outcome is unknown: the call was started, and may or may not have taken effect. "
     "Do not repeat it. A person has been asked to check."
 )
+AWAITS_APPROVAL = (
+    "NOT done yet: this call waits for a person's approval. Tell the sender so, and that you will write once it is "
+    "decided. Do not call it again meanwhile."
+)
 
 
 class Replaced(Exception):
     """The run is no longer this worker's."""
+
+
+class StillTyping(Exception):
+    """The answer has to wait."""
+
+    def __init__(self, until: float) -> None:
+        self.until = until
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,8 @@ class Claim:
     run: Run
     history: list[Entry]
     """The run adds to it as it goes."""
+    more_files: list[Attachment] = field(default_factory=list)
+    """Files of the session that a function has passed to a tool, and that no entry holds."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +77,16 @@ class Ending:
     error: str | None = None
     flag: str | None = None
     summarize: bool = False
+    typing_counts_from: float | None = None
+    """The answer waits for a sender who has been typing since then."""
+    trace: str | None = None
 
 
-def claim_run(tx: Tx, session_id: int, run_id: int) -> Claim | None:
-    """Become the run's worker, in place of any other. None if it has ended."""
+def claim_run(tx: Tx, session_id: int, run_id: int, earlier_entries: Callable[[str], int]) -> Claim | None:
+    """Become the run's worker, in place of any other. None if it has ended.
+
+    `earlier_entries` says how much of the history before the run an agent is given.
+    """
     with sessions.locked(tx, session_id) as session:
         run = runs.table.get(tx, run_id)
         if run is None or session.run_id != run_id:
@@ -75,8 +94,13 @@ def claim_run(tx: Tx, session_id: int, run_id: int) -> Claim | None:
         token = FencingToken(session.id, run.id, sessions.raise_epoch(session))
         runs.count_attempt(tx, run)
         _close_open_calls(tx, session, run)
-        known = history.entries(tx, session.id, session.context_after, limit=CONTEXT_ENTRIES)
-        return Claim(token, session, run, known)
+        began_after = max(run.history_after, session.context_after)
+        earlier = (
+            history.entries(tx, session.id, session.context_after, began_after, earlier_entries(session.agent))
+            if began_after
+            else []
+        )
+        return Claim(token, session, run, earlier + history.entries(tx, session.id, began_after))
 
 
 def forgive_run(tx: Tx, token: FencingToken) -> None:
@@ -127,14 +151,33 @@ def save_step(
         return entry_id
 
 
-def begin_effect(tx: Tx, token: FencingToken, entry_id: int | None, step: Step, log: RunLog) -> int | None:
-    """Record a call with side effects before it starts, unless something may yet countermand it."""
+def begin_effect(
+    tx: Tx, token: FencingToken, entry_id: int | None, step: Step, log: RunLog, call: ToolCall, wanted: Wanted | None
+) -> tuple[int, Approval | None] | None:
+    """Record a call with side effects before it starts, unless something may yet countermand it.
+
+    One that is `wanted` starts only by using up its approval, and otherwise is recorded as waiting for it.
+    """
     with _fenced(tx, token) as (session, run):
         takes_messages = session.max_messages is not None
         waiting = inbox.waiting(tx, session.id, 1) if takes_messages else router.messages_for_run(tx, session, run)
         if run.stopping or waiting:
             return None
-    return save_step(tx, token, entry_id, step, log)
+        if approval := permits.use_or_ask(tx, session, run, wanted) if wanted else None:
+            call.approval = approval.id
+            if approval.state == "waiting":
+                call.status, call.result = "waiting", AWAITS_APPROVAL
+    return save_step(tx, token, entry_id, step, log), approval
+
+
+def withdraw_calls(tx: Tx, token: FencingToken, tool: str | None) -> int:
+    with _fenced(tx, token) as (session, _):
+        return permits.withdraw(tx, session, tool)
+
+
+def link_files(tx: Tx, token: FencingToken, names: list[str]) -> None:
+    with _fenced(tx, token) as (session, _):
+        file_links.link(tx, session.id, names)
 
 
 def flag_session(tx: Tx, token: FencingToken, reason: str) -> None:
@@ -145,17 +188,28 @@ def flag_session(tx: Tx, token: FencingToken, reason: str) -> None:
 def finish_run(
     tx: Tx, token: FencingToken, ending: Ending, log: RunLog, answers: str | None, knows_overflow: bool = False
 ) -> Status | None:
-    """End the run and free the session. Returns how it ended, or None if its answer has gone stale."""
+    """End the run and free the session. Returns how it ended, or None if its answer has gone stale.
+
+    Raises StillTyping.
+    """
     with _fenced(tx, token) as (session, run):
         if run.stopping:
             ending = Ending(run.stopping)
         if ending.answer and _is_stale(tx, session, run, knows_overflow):
             return None
-        if ending.answer:
-            history.add(tx, session.id, run.id, ending.answer)
-            outbox.add(tx, session, session.address, outbox.Body(ending.answer.text, answers=answers), run.id)
+        if (until := settling.typing_until(run.typing_at, ending.typing_counts_from)) > time.time():
+            raise StillTyping(until)
+        if answer := ending.answer:
+            history.add(tx, session.id, run.id, answer)
+            if not answer.is_silence:
+                body = outbox.Body(
+                    answer.text, files=answer.files, buttons=answer.buttons, answers=answers, trace=ending.trace
+                )
+                outbox.add(tx, session, session.address, body, run.id)
         else:
             _close_open_calls(tx, session, run)
+        if ending.answer or ending.status != "completed":  # Otherwise the next run goes on from here.
+            permits.give_up_unused(tx, session)
         if ending.notice:
             outbox.add(tx, session, session.address, outbox.Body(ending.notice, "notice"), run.id)
         if ending.flag:

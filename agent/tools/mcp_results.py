@@ -1,10 +1,23 @@
-"""An MCP tool's result as text for the model."""
+"""An MCP tool's result as text for the model, and files."""
 
 import json
+from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
-from mcp.types import CallToolResult, ContentBlock, EmbeddedResource, ResourceLink, TextContent, TextResourceContents
+from mcp.types import (
+    AudioContent,
+    BlobResourceContents,
+    CallToolResult,
+    ContentBlock,
+    EmbeddedResource,
+    ImageContent,
+    ResourceLink,
+    TextContent,
+    TextResourceContents,
+)
+
+from midrun.values import File
 
 
 def result_text(result: CallToolResult) -> str:
@@ -13,6 +26,16 @@ def result_text(result: CallToolResult) -> str:
     if structured is not None and not _is_repeated(structured, texts):
         texts.append(json.dumps(structured, ensure_ascii=False))
     return "\n".join(texts) or "Done."
+
+
+def result_files(result: CallToolResult) -> list[File]:
+    files = []
+    for part in result.content:
+        if isinstance(part, ImageContent | AudioContent):
+            files.append(File(b64decode(part.data), part.type))
+        elif isinstance(part, EmbeddedResource) and isinstance(part.resource, BlobResourceContents):
+            files.append(File(b64decode(part.resource.blob), str(part.resource.uri).rpartition("/")[2]))
+    return files
 
 
 def _text_of(part: ContentBlock) -> str:
@@ -24,8 +47,8 @@ def _text_of(part: ContentBlock) -> str:
         case EmbeddedResource(resource=TextResourceContents() as resource):
             return f"[Resource {resource.uri}]\n{resource.text}"
         case EmbeddedResource():
-            return f"[Resource {part.resource.uri}: its binary content is left out]"
-    return f"[{part.type} content is left out]"
+            return f"[Resource {part.resource.uri}]"
+    return f"[{part.type} content]"
 
 
 def _is_repeated(structured: Any, texts: list[str]) -> bool:

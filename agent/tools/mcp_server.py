@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,11 @@ from referencing import Registry
 from midrun.agent.models.base import ToolSpec
 from midrun.agent.text import tool_name
 from midrun.agent.tools.base import OutcomeUnknown, Scope, Tool, ToolFailed
-from midrun.agent.tools.mcp_results import result_text
+from midrun.agent.tools.mcp_results import result_files, result_text
 from midrun.common.proxies import proxy_exceptions
+from midrun.values import Reply
 
+CALLER_KEY = "midrun/caller"
 CONNECT_SECONDS = 20
 RETRY_SECONDS = 10
 RELIST_SECONDS, LIST_SECONDS = 10, 2
@@ -43,6 +45,7 @@ class McpOptions:
     offer: Sequence[str] | None = None
     read_only: Mapping[str, bool] = field(default_factory=dict)
     timeout: float = 60
+    approve: Sequence[str] = ()
 
 
 class McpServer:
@@ -140,13 +143,16 @@ class McpServer:
         spec = ToolSpec(tool_name(listed.name), listed.description or "", listed.input_schema)
         read_only = self.options.read_only.get(listed.name, hinted)
         tool = Tool(spec, partial(self._call, listed.name), read_only, self.options.timeout, prepare=self._alive)
-        return tool if read_only else replace(tool, check=partial(_checked, listed.input_schema))
+        if listed.name in self.options.approve:
+            tool = replace(tool, read_only=False, needs_approval=lambda _: True)
+        return tool if tool.read_only else replace(tool, check=partial(_checked, listed.input_schema))
 
-    async def _call(self, name: str, arguments: dict[str, Any], _: Scope) -> str:
+    async def _call(self, name: str, arguments: dict[str, Any], scope: Scope) -> Reply:
         if self._client is None:
             raise self._unavailable()
         try:
-            result = await self._client.call_tool(name, arguments)
+            meta: Any = {CALLER_KEY: asdict(scope.caller)}
+            result = await self._client.call_tool(name, arguments, meta=meta)
         except (ConnectionClosedError, SessionNotFoundError):
             self._hang_up.set()
             raise OutcomeUnknown(f"The tool server {self.options.name} went away during the call.") from None
@@ -157,7 +163,7 @@ class McpServer:
             self._listed_at = 0  # A call can change the list.
         if result.is_error:  # Servers report any exception so, a timeout in mid-payment included.
             raise OutcomeUnknown(f"The tool failed: {result_text(result)}")
-        return result_text(result)
+        return Reply(result_text(result), result_files(result))
 
     @asynccontextmanager
     async def _alive(self) -> AsyncIterator[None]:

@@ -1,7 +1,6 @@
 """Carries out one step of tool calls. Reads run in parallel; a call with side effects runs alone, recorded first."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
@@ -12,58 +11,82 @@ from typing import Any
 from midrun.agent.crash_loops import Quarantine
 from midrun.agent.loop.wording import SKIPPED
 from midrun.agent.session import run_transactions
-from midrun.agent.session.run_transactions import NOT_STARTED, OUTCOME_UNKNOWN, Claim, Replaced, unknown_outcome_flag
+from midrun.agent.session.permits import Wanted
+from midrun.agent.session.run_transactions import (
+    AWAITS_APPROVAL,
+    NOT_STARTED,
+    OUTCOME_UNKNOWN,
+    Claim,
+    Replaced,
+    unknown_outcome_flag,
+)
 from midrun.agent.text import cut
-from midrun.agent.tools.base import OutcomeUnknown, Tool, Toolbox, ToolFailed
-from midrun.agent.tools.open_requests import askers, was_left_unknown
+from midrun.agent.tools import results
+from midrun.agent.tools.base import OutcomeUnknown, Scope, Tool, Toolbox, ToolFailed
+from midrun.agent.tools.files import REFERENCE, by_reference, opened, reference
+from midrun.agent.tools.open_requests import decisions, same_calls
+from midrun.agent.tools.scope import CallScope
+from midrun.common import tracing
+from midrun.common.events import EventLog
 from midrun.common.redaction import redacted
 from midrun.common.tasks import uninterrupted
 from midrun.common.trouble import Outage
-from midrun.memory.database import Database, StoreError
-from midrun.memory.sessions import Session, UnknownSession
-from midrun.memory.values import CallStatus, Sender, Step, ToolCall, Usage
+from midrun.memory.database import StoreError
+from midrun.memory.sessions import UnknownSession
+from midrun.memory.store import Store
+from midrun.memory.values import CallStatus, Message, Step, ToolCall
 
 RESULT_CHARS = 20_000
 
 WITHHELD = "Not run: this is a test conversation, where tools with side effects are withheld."
 NOT_REPEATED = "Not run: the same call was started before, and its outcome is unknown. A person will check it."
+MADE_ALREADY = "Not run again: this call was made when it was approved, and its result is above."
+DECLINED = "Not run: it was not approved. Tell the sender so."
+ON_APPROVAL = "approved_"
+"""How the ids begin of calls that midrun itself makes once they are approved."""
 NO_CALLER = (
     "[Several people have written, so the tool was not told who is asking. "
     "If it needs to know, have that person ask again.]"
 )
 
-log = logging.getLogger("midrun.tools")
+log = EventLog("midrun.tools")
 
 
 @dataclass(frozen=True)
 class StepRules:
+    approval_seconds: float
     live_tools: bool = False
     """Tools with side effects run in test mode too."""
     secrets: Collection[str] = field(default=(), repr=False)
     quarantine: Quarantine = field(default_factory=Quarantine)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
     call: ToolCall
     tool: Tool
     arguments: dict[str, Any]
+    scope: CallScope
 
 
 class StepRunner:
     def __init__(
         self,
-        db: Database,
+        store: Store,
         claim: Claim,
         step: Step,
         rules: StepRules,
         report_outage: Callable[[float, Outage], Awaitable[None]],
     ) -> None:
-        self.db = db
-        self.claim = claim
         self.step = step
-        self.report_outage = report_outage
         self.held_an_effect = False
+        self.raised_flag = False
+        self.outcomes: dict[str, object] = {}
+        """What each call returned or raised, by its id."""
+        self.db = store.db
+        self.claim = claim
+        self.report_outage = report_outage
+        self._store = store
         self._rules = rules
         self._entry_id: int | None = None
         self._one_effect = asyncio.Lock()
@@ -97,13 +120,13 @@ class StepRunner:
             self._settle(call, "failed", str(error))
             _log_call(call.name if call.name in tools else "", "failed", "invalid call")
             return None
-        return _Job(call, tools[call.name], arguments)
+        return _Job(call, tools[call.name], arguments, CallScope(self, call))
 
     async def _run_reads(self, jobs: list[_Job]) -> None:
         async def run_read(job: _Job) -> None:
             async with AsyncExitStack() as stack:
                 if await self._prepare(job, stack):
-                    await self._dispatch(job)
+                    await self._dispatch(job, job.tool.run, "done")
 
         inbox = await self.db.read(run_transactions.peek_inbox, self.claim.token)
         if inbox.stopped or inbox.ready:
@@ -115,32 +138,65 @@ class StepRunner:
                 raise outcome
 
     async def _run_effect(self, job: _Job) -> None:
+        call, tool = job.call, job.tool
         is_real = self._rules.live_tools or self.claim.session.mode == "live"
-        job.call.side_effects = True
+        call.side_effects = True
+        needs_approval = bool(tool.needs_approval and tool.needs_approval(job.arguments))
         async with self._one_effect, AsyncExitStack() as stack:
-            if was_left_unknown(job.call, job.tool, self.claim, self.step):
-                self._settle(job.call, "skipped", NOT_REPEATED)
-            elif not is_real or await self._prepare(job, stack):
+            if refusal := self._refusal(job, needs_approval):
+                self._settle(call, *refusal)
+            elif not (is_real or tool.double) or await self._prepare(job, stack):
                 # Neither a stop nor a shutdown abandons a call with side effects.
-                await uninterrupted(self._record_and_dispatch(job, is_real), f"tool-{job.call.name}")
+                await uninterrupted(self._record_and_dispatch(job, is_real, needs_approval), f"tool-{call.name}")
 
-    async def _record_and_dispatch(self, job: _Job, is_real: bool) -> None:
+    def _refusal(self, job: _Job, needs_approval: bool) -> tuple[CallStatus, str] | None:
+        earlier = same_calls(job.call, job.tool, self.claim, self.step)
+        if any(each.status == "unknown" for each in earlier):
+            return "skipped", NOT_REPEATED
+        if not needs_approval:
+            return None
+        if any(each.status == "done" and each.id.startswith(ON_APPROVAL) for each in earlier):
+            return "failed", MADE_ALREADY
+        asked = (job.call.name, job.tool.canonical(job.arguments))
+        if any((each.tool, each.arguments) == asked and each.verdict != "approved" for each in decisions(self.claim)):
+            return "declined", DECLINED
+        return None
+
+    async def _record_and_dispatch(self, job: _Job, is_real: bool, needs_approval: bool) -> None:
         """The transaction that checks the inbox is the last wait before the call goes out."""
-        call, token, run_log = job.call, self.claim.token, self.claim.run.log
+        call, tool, claim = job.call, job.tool, self.claim
+        wanted = None
+        if needs_approval and claim.session.mode == "live":
+            last_read = max((each.value.id for each in claim.history if isinstance(each.value, Message)), default=0)
+            arguments, seconds = tool.canonical(job.arguments), self._rules.approval_seconds
+            wanted = Wanted(call.name, arguments, job.scope.asker, last_read, seconds)
         call.status, call.started_at = "started", time.time()
-        entry_id = await self.db.write(run_transactions.begin_effect, token, self._entry_id, self.step, run_log)
-        if entry_id is None:
+        begun = await self.db.write(
+            run_transactions.begin_effect, claim.token, self._entry_id, self.step, claim.run.log, call, wanted
+        )
+        if begun is None:
             self._settle(call, "skipped", SKIPPED)
             self.held_an_effect = True
             return
-        self._entry_id = entry_id
-        if is_real:
-            await self._dispatch(job)
+        self._entry_id, job.scope.approval = begun
+        if needs_approval and not (job.scope.approval and job.scope.approval.state == "approved"):
+            self._settle(call, "waiting", AWAITS_APPROVAL)
+            _log_call(call.name, "waiting", None)
+        elif is_real:
+            await self._dispatch(job, tool.run, "done")
+        elif tool.double:
+            await self._dispatch(job, tool.double, "withheld")
+        elif tool.test_result is None:
+            self._settle(call, "withheld", WITHHELD)
         else:
-            self._settle(call, "withheld", WITHHELD if job.tool.test_result is None else job.tool.test_result)
+            await self._take_result(job, "withheld", tool.test_result)
         await self._save(unknown_outcome_flag(call.name) if job.call.status == "unknown" else None)
 
     async def _prepare(self, job: _Job, stack: AsyncExitStack) -> bool:
+        if named := REFERENCE.findall(job.call.arguments):
+            known = by_reference([*(entry.value for entry in self.claim.history), self.step])
+            known |= {reference(each.identity): each for each in self.claim.more_files}
+            job.scope.files = {each: await opened(known[each], self._store.files) for each in named if each in known}
         try:
             async with asyncio.timeout(job.tool.timeout):
                 await stack.enter_async_context(job.tool.prepare())
@@ -150,25 +206,40 @@ class StepRunner:
             return False
         return True
 
-    async def _dispatch(self, job: _Job) -> None:
-        call, tool, scope = job.call, job.tool, _Scope(self, job.call)
+    async def _dispatch(
+        self, job: _Job, run: Callable[[dict[str, Any], Scope], Awaitable[object]], success: CallStatus
+    ) -> None:
+        call, tool = job.call, job.tool
         call.started_at, failure = time.time(), None
-        try:
-            async with asyncio.timeout(tool.timeout):
-                self._settle(call, "done", await tool.run(job.arguments, scope))
-        except (Replaced, UnknownSession, StoreError):
-            raise
-        except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+        about = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
+        with tracing.span(f"execute_tool {call.name}", about | {"gen_ai.tool.type": "function"}) as span:
+            try:
+                async with asyncio.timeout(tool.timeout):
+                    returned = await run(job.arguments, job.scope)
+                await self._take_result(job, success, returned)
+            except (Replaced, UnknownSession, StoreError):
                 raise
-            failure = type(error).__name__
-            if tool.read_only or isinstance(error, ToolFailed):
-                self._settle(call, "failed", _explained(error))
-            else:
-                self._settle(call, "unknown", f"{OUTCOME_UNKNOWN} {_explained(error)}")
-        if scope.hid_the_sender:
+            except (Exception, asyncio.CancelledError) as error:
+                if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                self.outcomes[call.id] = error
+                tracing.record_error(span, failure := type(error).__name__)
+                if tool.read_only or isinstance(error, ToolFailed):
+                    self._settle(call, "failed", _explained(error))
+                else:
+                    self._settle(call, "unknown", f"{OUTCOME_UNKNOWN} {_explained(error)}")
+            tracing.record_content(span, "gen_ai.tool.call.arguments", lambda: call.arguments)
+            tracing.record_content(span, "gen_ai.tool.call.result", lambda: call.result)
+        if job.scope.hid_the_sender:
             call.result += f"\n{NO_CALLER}"
         _log_call(call.name, call.status, failure)
+
+    async def _take_result(self, job: _Job, status: CallStatus, returned: object) -> None:
+        stored = await results.keep_files(returned, self._store, self.claim.token)
+        job.call.files, self.outcomes[job.call.id] = tuple(stored.values()), returned
+        if job.tool.keeps_value and job.call.side_effects:
+            job.call.value = results.as_json(returned, stored)
+        self._settle(job.call, status, results.as_text(returned, stored))
 
     async def _save(self, flag: str | None = None) -> int:
         token, run_log = self.claim.token, self.claim.run.log
@@ -180,39 +251,6 @@ class StepRunner:
     def _settle(self, call: ToolCall, status: CallStatus, result: str) -> None:
         call.status, call.ended_at = status, time.time()
         call.result = cut(redacted(result, self._rules.secrets), RESULT_CHARS)
-
-
-@dataclass
-class _Scope:
-    runner: StepRunner
-    call: ToolCall
-    hid_the_sender: bool = False
-
-    @property
-    def session(self) -> Session:
-        return self.runner.claim.session
-
-    @property
-    def sender(self) -> Sender:
-        senders = askers(self.runner.claim)
-        self.hid_the_sender = len(senders) > 1
-        return senders[0] if len(senders) == 1 else Sender()
-
-    @property
-    def usage(self) -> Usage:
-        return self.runner.claim.run.log.usage
-
-    async def flag(self, reason: str) -> None:
-        await self.runner.db.write(run_transactions.flag_session, self.runner.claim.token, reason)
-
-    async def report_outage(self, since: float, outage: Outage) -> None:
-        await self.runner.report_outage(since, outage)
-
-    async def run_calls(self, calls: list[ToolCall], toolbox: Toolbox) -> None:
-        for call in calls:
-            call.parent = self.call.parent or self.call.id
-        self.runner.step.calls.extend(calls)
-        await self.runner.run_calls(calls, toolbox)
 
 
 def _explained(error: BaseException) -> str:

@@ -7,6 +7,7 @@ CREATE TABLE approvals (
     run_id BIGINT NOT NULL,
     history_after BIGINT NOT NULL,
     asked_by BIGINT NOT NULL,
+    caller TEXT NOT NULL,
     tool TEXT NOT NULL,
     arguments TEXT NOT NULL,
     state TEXT NOT NULL DEFAULT 'waiting',

@@ -18,7 +18,10 @@ from midrun.settings import Settings
 from midrun.terminal import event_table, out, say
 from midrun.timeline import events
 
-HELP = "Type at any time. /file PATH [caption] attaches a file, /stop ends the run, /new starts afresh, /quit leaves."
+HELP = (
+    "Type at any time. /file PATH [caption] attaches a file, /press N presses a button, /stop ends the run, "
+    "/new starts afresh, /quit leaves."
+)
 
 
 async def chat(settings: Settings, agent: str | None, session: str | None, *, live_tools: bool) -> None:
@@ -26,7 +29,7 @@ async def chat(settings: Settings, agent: str | None, session: str | None, *, li
         settings, agent, "chat", session or uuid.uuid4().hex[:8], live_tools=live_tools
     ) as local_chat:
         say(HELP, "dim")
-        if not settings.model_of(local_chat.channel.agent).is_named:
+        if settings.uses_builtin_responder(local_chat.channel.agent):
             say("No model is named, so the built-in responder answers.", "dim")
         shown = {event.key for event in events(await local_chat.conversation())}
         watcher = asyncio.create_task(_watch(local_chat, shown), name="chat-output")
@@ -64,6 +67,8 @@ async def _send(local_chat: LocalChat, line: str) -> None:
     elif word == "/file":
         path, caption = _path_and_caption(rest.strip())
         await local_chat.send(caption, path)
+    elif word == "/press":
+        await local_chat.press(rest.strip())
     elif line == "/help":
         say(HELP, "dim")
     elif line:
@@ -93,7 +98,12 @@ async def _watch(local_chat: LocalChat, shown: set[str]) -> None:
 
 
 async def _show_news(local_chat: LocalChat, shown: set[str]) -> None:
-    news = [event for event in events(await local_chat.conversation()) if event.key not in shown]
+    conversation = await local_chat.conversation()
+    news = [event for event in events(conversation) if event.key not in shown]
     shown.update(event.key for event in news)
     if news:
         out.print(event_table(("", event) for event in news))
+    for reply in conversation.replies:
+        if any(event.key == f"reply {reply.id}" for event in news):
+            for file in reply.body.files:
+                say(f"{file.name} is at {local_chat.pipeline.store.files.local_path(file.identity)}", "dim")

@@ -22,7 +22,9 @@ class WorkClock:
         return self._ends_at - (self._paused_at if self._pauses else time.monotonic())
 
     def restart(self) -> None:
-        self._ends_at = time.monotonic() + self._seconds
+        self._ends_at = (self._paused_at if self._pauses else time.monotonic()) + self._seconds
+        if self._timeout:
+            self.adjust()
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -5,12 +5,15 @@ import logging
 import signal
 import time
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
+from midrun.agent.session.approvals import expire
 from midrun.common.tasks import run_together
 from midrun.intake.pipeline import Pipeline
 from midrun.media.errors import MediaError
-from midrun.memory import sessions
+from midrun.memory import approvals, sessions
+from midrun.memory.database import Database
 from midrun.memory.store import Store
 from midrun.settings import Settings
 
@@ -46,7 +49,22 @@ async def until_set(event: asyncio.Event, work: Coroutine[Any, Any, None]) -> No
 
 
 async def clean_up(store: Store, retention_days: float | None) -> None:
-    await run_together(_drop_strays(store), *([_erase_expired(store, retention_days * DAY)] if retention_days else []))
+    erasing = [_erase_expired(store, retention_days * DAY)] if retention_days else []
+    await run_together(_drop_strays(store), _expire_approvals(store.db), *erasing)
+
+
+async def _expire_approvals(db: Database) -> None:
+    with db.signals.watch("approval") as changed:
+        while True:
+            changed.clear()
+            approval = await db.read(approvals.next_to_expire)
+            if approval and approval.expires_at <= time.time():
+                with suppress(sessions.UnknownSession):
+                    await db.write(expire, approval)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(approval.expires_at - time.time() if approval else None):
+                    await changed.wait()
 
 
 async def _erase_expired(store: Store, period: float) -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
 
+from midrun.common import events
 from midrun.memory import views
 from midrun.memory.database import StoreError
 from midrun.server.access import require_api_token
@@ -19,6 +21,7 @@ _messages = Counter("midrun_messages", "Messages accepted.", ["channel", "delive
 _items = Histogram("midrun_normalize_seconds", "From arrival until ready.", ["kind", "readable"], buckets=_SECONDS)
 _runs = Histogram("midrun_run_seconds", "Runs that have ended.", ["agent", "status"], buckets=_SECONDS)
 _tokens = Counter("midrun_tokens", "Tokens that runs have spent.", ["agent", "direction"])
+_cost = Counter("midrun_cost", "Money that runs have spent, by model.price.", ["agent"])
 _replies = Counter("midrun_sends", "Attempts to push a reply to its channel.", ["outcome"])
 _tool_calls = Counter("midrun_tool_calls", "Calls of tools that were made or refused.", ["tool", "status"])
 _outages = Gauge("midrun_down_since_seconds", "When a dependency that is down began to fail.", ["dependency", "cause"])
@@ -29,22 +32,29 @@ _tasks = Gauge("midrun_tasks", "Tasks on this process's event loop.")
 router = APIRouter(dependencies=[Depends(require_api_token)])
 
 
-class EventCounter(logging.Handler):
+def _count(event: object, fields: Mapping[str, Any]) -> None:
+    match event:
+        case "message accepted":
+            _messages.labels(fields["channel"], str(fields["delivered"]).lower()).inc()
+        case "item normalized":
+            _items.labels(fields["kind"], str(not fields["cause"]).lower()).observe(fields["seconds"])
+        case "run ended":
+            _runs.labels(fields["agent"], fields["status"]).observe(fields["seconds"])
+            _tokens.labels(fields["agent"], "input").inc(fields["input_tokens"])
+            _tokens.labels(fields["agent"], "output").inc(fields["output_tokens"])
+            _cost.labels(fields["agent"]).inc(fields["cost"])
+        case "tool called" | "tool failed":
+            _tool_calls.labels(fields["tool"], fields["status"]).inc()
+        case "reply sent" | "reply delayed" | "reply uncertain" | "reply failed":
+            _replies.labels(str(event).removeprefix("reply ")).inc()
+
+
+def start_counting() -> None:
+    events.listeners.add(_count)
+
+
+class ErrorCounter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        event: Any = record
-        match record.msg:
-            case "message accepted":
-                _messages.labels(event.channel, str(event.delivered).lower()).inc()
-            case "item normalized":
-                _items.labels(event.kind, str(not event.cause).lower()).observe(event.seconds)
-            case "run ended":
-                _runs.labels(event.agent, event.status).observe(event.seconds)
-                _tokens.labels(event.agent, "input").inc(event.input_tokens)
-                _tokens.labels(event.agent, "output").inc(event.output_tokens)
-            case "tool called" | "tool failed":
-                _tool_calls.labels(event.tool, event.status).inc()
-            case "reply sent" | "reply delayed" | "reply uncertain" | "reply failed":
-                _replies.labels(record.msg.removeprefix("reply ")).inc()
         if record.levelno >= logging.ERROR:
             _errors.inc()
 

@@ -4,56 +4,38 @@ import asyncio
 import gc
 import logging
 import os
-import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 
 import uvicorn
-from pydantic import SecretStr
 
-from midrun import logs, wiring
-from midrun.common.tasks import run_together, supervise
+from midrun import logs
+from midrun.common.tasks import run_together
 from midrun.config import secrets_of
 from midrun.errors import UserError
-from midrun.intake.supervisor import run_channels
 from midrun.memory.database import StoreError
-from midrun.memory.private import make_private
 from midrun.server.app import create_app
-from midrun.server.background import clean_up, stop_on_signals, until_set
+from midrun.server.background import stop_on_signals, until_set
 from midrun.server.console.sign_in import LINK_MINUTES, one_time_link
-from midrun.server.metrics import EventCounter
+from midrun.server.metrics import ErrorCounter
+from midrun.server.running import TOKEN_FILE, keep_running, open_site, owning_data
 from midrun.server.site import Site
-from midrun.server.worker import perform_jobs
+from midrun.server.spans import exporting_spans
 from midrun.settings import Settings
 from midrun.stranded import stranded_replies
 from midrun.terminal import say, warn
 
-TOKEN_FILE = "http-token"
-
 
 async def serve(settings: Settings, queues: list[str], *, live_tools: bool) -> None:
     stopping = stop_on_signals()
-    logging.getLogger("midrun").addHandler(EventCounter())
-    async with AsyncExitStack() as stack:
-        wiring.secure_data_dir(settings)
-        if not settings.database_url:
-            stack.enter_context(wiring.only_server(settings))
-        listener = stack.enter_context(_listen(settings.http.host, settings.http.port))
-        token_is_set = bool(settings.http.token)
-        settings.http.token = settings.http.token or _generated_token(settings)
+    logging.getLogger("midrun").addHandler(ErrorCounter())
+    token_is_set = bool(settings.http.token)
+    with owning_data(settings), exporting_spans(), _listen(settings.http.host, settings.http.port) as listener:
         logs.set_up(secrets_of(settings), structured=True)  # A generated token is a secret too.
-        store = await stack.enter_async_context(wiring.open_store(settings))
-        channels = await stack.enter_async_context(wiring.open_channels(settings))
-        opening = wiring.open_pipeline(settings, store, channels, serving=True, live_tools=live_tools)
-        site = Site(settings, await stack.enter_async_context(opening), stopping)
-        await _announce(site, listener, token_is_set)
-        background = run_together(
-            perform_jobs(settings, site.pipeline, queues),
-            store.db.lead("clean-up", lambda: supervise(lambda: clean_up(store, settings.retention_days))),
-            run_channels(site.pipeline, settings.agents, settings.default_agent, say),
-        )
-        await run_together(_serve_http(site, listener), until_set(stopping, background))
+        async with open_site(settings, stopping, live_tools=live_tools) as site:
+            await _announce(site, listener, token_is_set)
+            await run_together(_serve_http(site, listener), until_set(stopping, keep_running(site, queues, say)))
 
 
 class _Server(uvicorn.Server):
@@ -93,15 +75,6 @@ def _listen(host: str, port: int) -> socket.socket:
         raise UserError(f"cannot listen on {host}, port {port}: {cause}; set http.host or http.port") from None
 
 
-def _generated_token(settings: Settings) -> SecretStr:
-    path = settings.data_dir / TOKEN_FILE
-    path.touch(mode=0o600)
-    make_private(path)
-    if not path.read_text().strip():
-        path.write_text(secrets.token_urlsafe(32) + "\n")
-    return SecretStr(path.read_text().strip())
-
-
 async def _announce(site: Site, listener: socket.socket, token_is_set: bool) -> None:
     settings = site.settings
     host, port = listener.getsockname()[:2]
@@ -119,5 +92,5 @@ async def _announce(site: Site, listener: socket.socket, token_is_set: bool) -> 
     for finding in await site.db.read(stranded_replies, settings):
         warn(f"{finding.subject}: {finding.text}. {finding.fix}")
     for name in settings.agents:
-        if not settings.model_of(name).is_named:
+        if settings.uses_builtin_responder(name):
             say(f"Agent {name}: no model is named, so the built-in responder answers.")

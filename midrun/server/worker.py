@@ -9,6 +9,7 @@ from midrun.common.tasks import run_together
 from midrun.errors import UserError
 from midrun.intake.pipeline import Pipeline
 from midrun.server.background import preload_speech, stop_on_signals, until_set
+from midrun.server.spans import exporting_spans
 from midrun.settings import Settings
 from midrun.terminal import say
 
@@ -44,6 +45,7 @@ async def worker(settings: Settings, queues: Collection[str], *, live_tools: boo
         raise UserError("midrun worker needs PostgreSQL (set database_url): on SQLite, midrun serve does all the work")
     stopping = stop_on_signals()
     async with AsyncExitStack() as stack:
+        stack.enter_context(exporting_spans())
         store = await stack.enter_async_context(wiring.open_store(settings))
         channels = await stack.enter_async_context(wiring.open_channels(settings))  # For their downloads.
         opening = wiring.open_pipeline(settings, store, channels, serving=True, live_tools=live_tools)

@@ -1,7 +1,9 @@
 """Builds the pipeline that the settings describe."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 
@@ -10,7 +12,8 @@ from filelock import FileLock, Timeout
 from midrun.agent.backpressure import Backpressure
 from midrun.agent.loop.prompts import Prompts
 from midrun.agent.notices import Notices
-from midrun.agent.run import Shared
+from midrun.agent.opening_hours import OpeningHours
+from midrun.agent.run import Manners, Shared
 from midrun.agent.runner import Runner
 from midrun.agent.session.delays import Delays
 from midrun.agent.tools.step import StepRules
@@ -38,8 +41,10 @@ from midrun.memory.sqlite import SqliteDatabase
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.settings import AgentSettings, Settings
 from midrun.wiring.agents import AgentBuilder, OpenModel
+from midrun.wiring.knowledge import KnowledgeBuilder
 from midrun.wiring.models import open_model
 
+HANDLER_HISTORY = 100
 OWN_ENTRIES = (
     "midrun.db",
     "midrun.writing",
@@ -132,10 +137,12 @@ async def open_pipeline(
     channels: Sequence[Channel],
     *,
     serving: bool = False,
+    waits_for_knowledge: bool = False,
     live_tools: bool = False,
     open_model: OpenModel = open_model,
 ) -> AsyncIterator[Pipeline]:
-    """A pipeline that is `serving` keeps its transcripts in the store, and reads images in the background."""
+    """A pipeline that is `serving` keeps its transcripts in the store, reads images in the background, and holds
+    answers back for senders who have more to say."""
     async with AsyncExitStack() as stack:
         db, notices, backpressure = store.db, Notices(settings.notices), Backpressure()
         health = Health(store, channels, notices)
@@ -144,9 +151,13 @@ async def open_pipeline(
         options = NormalizeOptions({name: sees(settings, name) for name in settings.agents}, settings.normalize_timeout)
         image_texts = ImageTexts(db, reader, in_background=serving)
         prompts = Prompts(store.files, image_texts.read_for_prompt)
-        builder = AgentBuilder(settings, db, prompts, notices, health, stack, open_model)
+        in_background = serving and not waits_for_knowledge
+        knowledge = KnowledgeBuilder(settings, stack, reader.transcriber, health.breaker("embeddings"), in_background)
+        builder = AgentBuilder(settings, db, prompts, notices, health, knowledge, stack, open_model)
         agents = {name: builder.build(name) for name in settings.agents_in_order}
-        shared = Shared(db, backpressure, Delays(db, notices), StepRules(live_tools, set(secrets_of(settings))))
+        hours = OpeningHours(settings.opening_hours, settings.timezone)
+        manners = _manners(settings, serving=serving, live_tools=live_tools)
+        shared = Shared(store, backpressure, Delays(db, notices), notices, hours, manners)
         stack.push_async_callback((typing := TypingIndicator(db)).close)
         yield Pipeline(
             store,
@@ -157,7 +168,7 @@ async def open_pipeline(
             reader,
             Normalizer(store, reader, channels, health, notices, options),
             image_texts,
-            Runner(shared, agents, notices),
+            Runner(shared, agents),
             notices,
             health,
         )
@@ -177,13 +188,24 @@ def require_postgres() -> None:
 
 def sees(settings: Settings, agent: str) -> bool:
     model = settings.model_of(agent)
-    return model.sees
+    return model.sees and not settings.agents[agent].handler
 
 
 def chosen_agent(settings: Settings, name: str | None) -> str:
     if name and name not in settings.agents:
         raise UserError(f"there is no agent named {name!r}; the settings have {', '.join(settings.agents)}")
     return name or settings.default_agent
+
+
+def _manners(settings: Settings, *, serving: bool, live_tools: bool) -> Mapping[str, Manners]:
+    rules = StepRules(0, live_tools, set(secrets_of(settings)))
+    manners: dict[str, Manners] = defaultdict(lambda: Manners(rules))
+    for name, agent in settings.agents.items():
+        own = Manners(
+            replace(rules, approval_seconds=agent.approval_hours * 3600), agent.settle_seconds if serving else 0
+        )
+        manners[name] = replace(own, earlier_entries=HANDLER_HISTORY) if agent.handler else own
+    return manners
 
 
 def _routing(agent: AgentSettings) -> Routing:

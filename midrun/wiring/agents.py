@@ -1,12 +1,16 @@
 """Builds the agents that the settings describe."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from midrun.agent.agents import Agent
+from midrun.agent.handlers.function_agent import FunctionAgent
 from midrun.agent.loop import delegate
+from midrun.agent.loop.briefing import Briefing
 from midrun.agent.loop.builtin_responder import BuiltinResponder
 from midrun.agent.loop.model_loop import ModelLoop
 from midrun.agent.loop.model_responder import ModelResponder
@@ -14,22 +18,26 @@ from midrun.agent.loop.prompts import MAX_IMAGES, Limits, Prompts
 from midrun.agent.loop.summary import Summarizer
 from midrun.agent.models.base import Model
 from midrun.agent.models.daily_cap import CappedModel
+from midrun.agent.models.metered import MeteredModel
 from midrun.agent.models.settings import ModelSettings
 from midrun.agent.notices import Notices
-from midrun.agent.tools import hand_to_person
+from midrun.agent.opening_hours import OpeningHours
+from midrun.agent.tools import hand_to_person, withdraw
 from midrun.agent.tools.base import Tool, Toolbox, ToolSource
 from midrun.errors import UserError
 from midrun.intake.health import Health
 from midrun.memory.database import Database
 from midrun.settings import McpSettings, Settings
-from midrun.toolfiles import load_tools
+from midrun.toolfiles import load_handler, load_tools
 
 if TYPE_CHECKING:
     from midrun.agent.tools.mcp_server import McpServer
 
-from midrun.wiring.knowledge import open_knowledge
+from midrun.wiring.knowledge import KnowledgeBuilder
 
 OpenModel = Callable[[ModelSettings, AsyncExitStack], Model]
+
+PASSAGE_TOKENS = 3000
 
 
 class AgentBuilder:
@@ -40,28 +48,42 @@ class AgentBuilder:
         prompts: Prompts,
         notices: Notices,
         health: Health,
+        knowledge: KnowledgeBuilder,
         stack: AsyncExitStack,
         open_model: OpenModel,
     ) -> None:
         self._open_model = open_model
         self._settings = settings
         self._db = db
+        self._hours = OpeningHours(settings.opening_hours, settings.timezone)
         self._prompts = prompts
         self._notices = notices
         self._health = health
+        self._knowledge = knowledge
         self._stack = stack
         self._load_tools: Callable[[Path], list[Tool]] = cache(load_tools)
         self._responders: list[tuple[ModelSettings, ModelResponder]] = []
         self._as_tools: dict[str, Tool] = {}
 
-    def build(self, name: str) -> ModelLoop:
+    def build(self, name: str) -> Agent:
         """The agents that this one uses as tools must have been built."""
+        settings = self._settings.agents[name]
+        if settings.handler is None:
+            return self._model_loop(name)
+        handler = load_handler(settings.handler) if isinstance(settings.handler, str) else settings.handler
+        if not (inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(type(handler).__call__)):
+            raise UserError(f"agents.{name}.handler must be an async function that takes a midrun.Run")
+        return FunctionAgent(handler, settings.max_steps, settings.timeout)
+
+    def _model_loop(self, name: str) -> ModelLoop:
         settings, model = self._settings.agents[name], self._settings.model_of(name)
-        knowledge = open_knowledge(name, settings.knowledge) if settings.knowledge else None
+        knowledge = self._knowledge.build(name)
         tools = [tool for path in settings.tools for tool in self._load_tools(path)]
         tools += [self._as_tools[other] for other in settings.agents]
         tools += [knowledge.as_tool()] if knowledge else []
         tools += [hand_to_person.TOOL] if settings.handoff else []
+        asks = any(tool.needs_approval for tool in tools) or any(server.approve for server in settings.mcp.values())
+        tools += [withdraw.TOOL] if asks else []
         names = [tool.spec.name for tool in tools]
         if twice := next((each for each in names if names.count(each) > 1), None):
             raise UserError(f"agents.{name}: two tools are named {twice}")
@@ -76,6 +98,9 @@ class AgentBuilder:
             settings.max_steps,
             settings.timeout,
             model.retries,
+            partial(Briefing, self._hours, knowledge, min(model.request_tokens // 4, PASSAGE_TOKENS))
+            if responder
+            else None,
         )
         self._as_tools[name] = delegate.as_tool(agent, settings.description or settings.instructions[:500])
         return agent
@@ -85,7 +110,7 @@ class AgentBuilder:
         for known, responder in self._responders:
             if known == settings:
                 return responder
-        model = self._open_model(settings, self._stack)
+        model: Model = MeteredModel(self._open_model(settings, self._stack), settings)
         if settings.daily_tokens:
             model = CappedModel(model, self._db, settings.daily_tokens)
         limits = Limits(settings.request_tokens, MAX_IMAGES if settings.sees else 0)
@@ -117,6 +142,7 @@ def open_mcp(name: str, settings: McpSettings, stack: AsyncExitStack) -> "McpSer
             settings.tools,
             settings.read_only,
             settings.timeout,
+            settings.approve,
         )
     )
     stack.push_async_callback(server.close)

@@ -60,5 +60,5 @@ async def test_an_edited_caption_keeps_its_file(rig, model):
     await rig.send("new", edits="photo")
     hear("Look")
     call = await model.next_call()
-    assert call.last.endswith("Customer: new\n[Image]\n")
+    assert call.last.count("Customer: new\n[Image]\n") == 1
     assert len(call.images) == 1

@@ -138,8 +138,8 @@ async def test_a_replaced_worker_cannot_commit(rig, model):
     await rig.start()
     receipt = await rig.send("one")
     old_call = await model.next_call()
-    older = await rig.db.write(run_transactions.claim_run, receipt.session_id, 1)
-    newer = await rig.db.write(run_transactions.claim_run, receipt.session_id, 1)
+    older = await rig.db.write(run_transactions.claim_run, receipt.session_id, 1, lambda agent: 10)
+    newer = await rig.db.write(run_transactions.claim_run, receipt.session_id, 1, lambda agent: 10)
     old_call.answer("From the first worker")
     with pytest.raises(Replaced):
         await rig.db.write(

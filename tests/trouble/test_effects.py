@@ -7,11 +7,10 @@ import httpx
 import pytest
 
 import midrun
-from midrun import toolfiles
 from midrun.agent.loop.message_text import STOPPED
 from midrun.agent.session import handoff
 from midrun.agent.session.run_transactions import OUTCOME_UNKNOWN
-from midrun.agent.tools import step
+from midrun.agent.tools import function, step
 from midrun.memory.values import Sender
 from tests import processes
 from tests.fakes.callback import Callback
@@ -34,10 +33,10 @@ FAILING = "import midrun\n@midrun.tool(read_only=True)\ndef lookup(): raise KeyE
 async def test_an_objection_that_arrives_while_the_call_waits_for_a_thread_holds_it_back(
     rig, model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(toolfiles, "THREADS_PER_TOOL", 1)
-    is_queued, free_thread = asyncio.Queue(), toolfiles._FunctionTool._free_thread
+    monkeypatch.setattr(function, "THREADS_PER_TOOL", 1)
+    is_queued, free_thread = asyncio.Queue(), function._FunctionTool._free_thread
     monkeypatch.setattr(
-        toolfiles._FunctionTool, "_free_thread", lambda self: is_queued.put_nowait(1) or free_thread(self)
+        function._FunctionTool, "_free_thread", lambda self: is_queued.put_nowait(1) or free_thread(self)
     )
     async with Callback() as shop:
         may_end = asyncio.Event()

@@ -1,0 +1,1 @@
+"""midrun inside someone's program."""

@@ -39,6 +39,10 @@ class Health:
     def breaker(self, dependency: str) -> Breaker:
         return self._breakers.get(dependency) or self._watch(Breaker(dependency))
 
+    @property
+    def dependencies(self) -> list[str]:
+        return list(self._breakers)
+
     async def outages(self) -> list[Down]:
         """Those of every process."""
         try:

@@ -1,5 +1,6 @@
 """What a session's runs have read, done and answered, in order."""
 
+import time
 from dataclasses import replace
 
 from midrun.memory import inbox, outbox
@@ -20,7 +21,7 @@ def read_message(
         # Looked up only now, when a quoted voice note is sure to have its transcript.
         item = replace(item, quote=_quoted(tx, session, item.address, item.reply_to)[:QUOTE_CHARS])
         inbox.table.update(tx, message.id, item=item)
-    inbox.table.update(tx, message.id, state="read", run_id=run_id, joined=joined)
+    inbox.table.update(tx, message.id, state="read", run_id=run_id, joined=joined, read_at=time.time())
     entry_id = _insert(tx, session.id, run_id, "message", message_id=message.id)
     if item.command == "new":
         session.context_after, session.summary = entry_id, ""

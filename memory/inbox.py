@@ -66,9 +66,13 @@ def revise(tx: Tx, message: Message, item: Item, content: Content | None) -> Non
         table.update(tx, message.id, item=item, content=content, state="ready", ready_at=time.time(), attempts=0)
     else:
         table.update(tx, message.id, item=item, content=content, needs_ocr=content.needs_ocr)
-    search.remove(tx, message.id)
-    search.add(tx, message.id, _words(item, content))
+    index_anew(tx, message.id, item, content)
     _follow_up(tx, message.session_id, message.id, item, content)
+
+
+def index_anew(tx: Tx, message_id: int, item: Item, content: Content | None) -> None:
+    search.remove(tx, message_id)
+    search.add(tx, message_id, _words(item, content))
 
 
 def _expected(item: Item) -> Content:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 
 from midrun.common.breaker import Down
+from midrun.memory import downtime
 from midrun.memory.database import Tx
 
 REFRESH_SECONDS = 5
@@ -13,6 +14,7 @@ STALE_SECONDS = 4 * REFRESH_SECONDS
 
 def report(tx: Tx, process: str, downs: Iterable[Down]) -> None:
     now = time.time()
+    downtime.extend(tx, process)
     tx.execute("DELETE FROM outages WHERE process = ? OR seen_at < ?", process, now - STALE_SECONDS)
     for down in downs:
         values = (process, down.dependency, down.since, down.cause, int(down.needs_person), now)

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from midrun.memory import file_links
+from midrun.memory import file_links, search, sessions
 from midrun.memory.database import Tx
 from midrun.memory.sessions import Session
 from midrun.memory.table import Table
@@ -96,7 +96,7 @@ def add(tx: Tx, session: Session, address: str, body: Body, run_id: int | None =
     file_links.link(tx, session.id, [file.identity for file in body.files])
     session.active_at = now = time.time()
     tx.announce("reply", name)
-    return table.insert(
+    reply_id = table.insert(
         tx,
         session_id=session.id,
         run_id=run_id,
@@ -107,6 +107,11 @@ def add(tx: Tx, session: Session, address: str, body: Body, run_id: int | None =
         created_at=now,
         queued_at=now,
     )
+    if body.kind in ("answer", "operator"):
+        sessions.record_answer(tx, session)
+    if body.kind == "answer":  # A person's reply is found as the message that stands for it.
+        search.add(tx, reply_id, body.words, "outbox")
+    return reply_id
 
 
 def by_number(tx: Tx, session: Session, address: str, number: int) -> Reply | None:

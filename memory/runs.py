@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from midrun.memory import history
+from midrun.memory import history, tallies
 from midrun.memory.database import Job, Tx
 from midrun.memory.sessions import Session
 from midrun.memory.table import Table
@@ -88,6 +88,8 @@ def end(tx: Tx, session: Session, run: Run, status: Status, log: RunLog, error: 
     session.run_id, session.last_run_id = None, run.id
     through = history.last_id(tx, run.session_id)
     table.update(tx, run.id, status=status, log=log, error=error, history_through=through, ended_at=time.time())
+    if session.mode == "live":
+        tallies.add_usage(tx, session.channel, log.usage)
 
 
 def entries(tx: Tx, run: Run) -> list[Entry]:

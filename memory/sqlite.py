@@ -17,7 +17,7 @@ from typing import Any, Concatenate, Literal
 import sqlite_utils
 
 from midrun.common.breaker import Breaker
-from midrun.memory import schema
+from midrun.memory import schema, search
 from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
 from midrun.memory.private import make_private
 from midrun.memory.write_lock import WriteLock
@@ -113,9 +113,10 @@ class SqliteDatabase(_Embedded):
     async def scrub(self) -> None:
         # Deleted words stay in the search index until its segments are merged. A negative
         # page count starts a full merge, and small steps let other writes in between.
-        pages = -200
-        while await self.write(_merge_index, pages):
-            pages = 200
+        for index in search.INDEXES.values():
+            pages = -200
+            while await self.write(_merge_index, index, pages):
+                pages = 200
         async with self._one_transaction:
             await self._in_write_thread(self._empty_log)
 
@@ -260,8 +261,8 @@ def _migration(statements: list[str]) -> Callable[[sqlite_utils.Database], None]
     return apply
 
 
-def _merge_index(tx: Tx, pages: int) -> bool:
+def _merge_index(tx: Tx, index: str, pages: int) -> bool:
     """Whether there was work to do."""
     [(before,)] = tx.execute("SELECT total_changes()")
-    tx.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages)
+    tx.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", pages)
     return bool(tx.execute("SELECT total_changes()")[0][0] - before > 1)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from midrun.memory import file_links, inbox, reading_cache, sessions
+from midrun.memory import file_links, inbox, reading_cache, search, sessions
 from midrun.memory.database import Database, Job, StoreError, Tx
 from midrun.memory.file_store import Files
 from midrun.memory.sqlite import ScratchDatabase, SqliteDatabase
@@ -14,6 +14,20 @@ from midrun.memory.sqlite import ScratchDatabase, SqliteDatabase
 DATABASE_FILE = "midrun.db"
 FILES_FOLDER = "files"
 FILES_AT_ONCE = 50
+
+_SESSION_TABLES = (
+    "inbox",
+    "history",
+    "runs",
+    "outbox",
+    "sent_parts",
+    "approvals",
+    "contexts",
+    "notes",
+    "visits",
+    "names",
+    "unindexed",
+)
 
 
 @dataclass(frozen=True)
@@ -90,8 +104,8 @@ def _erase(tx: Tx, session_id: int, idle_since: float | None) -> list[str]:
     # The session goes first: that takes its lock, and fails the next write of a run in progress.
     if not tx.execute(f"DELETE FROM sessions WHERE id = ? AND {where} RETURNING id", session_id, *values):
         return []
-    tx.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM inbox WHERE session_id = ?)", session_id)
-    for table in ("inbox", "history", "runs", "outbox", "sent_parts", "approvals", "contexts"):
+    search.remove_session(tx, session_id)
+    for table in _SESSION_TABLES:
         tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)
     names = [row[0] for row in tx.execute("DELETE FROM files WHERE session_id = ? RETURNING name", session_id)]
     tx.announce("stop", session_id)

@@ -170,6 +170,8 @@ class Message:
     run_id: int | None
     accepted_at: float
     ready_at: float | None
+    read_at: float | None = None
+    """When it entered history."""
 
     @property
     def is_request(self) -> bool:

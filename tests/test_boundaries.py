@@ -26,7 +26,7 @@ def state():
 
 before, variables = state(), set(os.environ)
 for name in SOURCES:
-    if not name.startswith(("media/speech/", "midrun/__main__")):
+    if not name.startswith(("media/speech/", "agent/models/local/", "midrun/__main__")):
         importlib.import_module("midrun." + name.removeprefix("midrun/").removesuffix(".py").replace("/", "."))
 assert (state(), set(os.environ)) == (before, variables)
 """

@@ -50,8 +50,11 @@ def test_the_reference_has_every_command_with_its_options():
 
 
 def test_every_notice_is_listed_and_translated():
-    assert [name for name in DEFAULTS["en"] if f"`{name}`" not in text_of("telegram.md") + text_of("agents.md")] == []
-    assert DEFAULTS["ru"].keys() == DEFAULTS["en"].keys()
+    assert [name for name in DEFAULTS["en"] if f"`{name}`" not in text_of("agents.md")] == []
+    placeholders = {
+        code: {name: set(re.findall("{.*?}", text)) for name, text in texts.items()} for code, texts in DEFAULTS.items()
+    }
+    assert placeholders == dict.fromkeys(["en", "ru", "es", "pt", "de", "fr"], placeholders["en"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -60,7 +63,7 @@ def test_settings_examples_are_valid_and_links_lead_somewhere(page, tmp_path, mo
     text = page.read_text(encoding="utf-8")
     for example in blocks(text, "toml"):
         parse_settings(example.replace("…", "x"), tmp_path / "midrun.toml")
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub("`[^`\n]*`", "", text)):
         target = page.parent / name if name else page
         assert target.exists(), name
         if anchor:

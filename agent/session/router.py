@@ -53,6 +53,7 @@ def accept(tx: Tx, key: SessionKey, item: Item, limits: Limits, notice: str | No
         ):
             raise BacklogFull(limits.backlog)
         title = item.title or (item.sender.name if item.role == "customer" else None)
+        sessions.record_message(tx, session, item)
         sessions.record_arrival(session, title, limits.max_messages)
         item = replace(item, context=contexts.merge(tx, session.id, item.sender.id, item.context))
         message_id = _obey(tx, session, item) if item.command else place(tx, session, item)

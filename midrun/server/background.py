@@ -12,7 +12,7 @@ from midrun.agent.session.approvals import expire
 from midrun.common.tasks import run_together
 from midrun.intake.pipeline import Pipeline
 from midrun.media.errors import MediaError
-from midrun.memory import approvals, sessions
+from midrun.memory import approvals, reindexing, sessions
 from midrun.memory.database import Database
 from midrun.memory.store import Store
 from midrun.settings import Settings
@@ -50,7 +50,7 @@ async def until_set(event: asyncio.Event, work: Coroutine[Any, Any, None]) -> No
 
 async def clean_up(store: Store, retention_days: float | None) -> None:
     erasing = [_erase_expired(store, retention_days * DAY)] if retention_days else []
-    await run_together(_drop_strays(store), _expire_approvals(store.db), *erasing)
+    await run_together(_drop_strays(store), _expire_approvals(store.db), reindexing.catch_up(store.db), *erasing)
 
 
 async def _expire_approvals(db: Database) -> None:

@@ -178,3 +178,11 @@ async def test_damage_to_one_payload_raises_nothing_and_costs_no_other_message()
 async def test_slacks_escapes_are_undone(written, read):
     [found] = await read_slack({"event": FakeSlack().message(1, written)})
     assert found.item.text == read
+
+
+async def test_an_audio_clip_is_a_voice_note_whatever_its_label_and_a_shared_message_names_its_author():
+    clip = {"id": "F1", "subtype": "slack_audio", "mimetype": "application/octet-stream"}
+    shared = {"is_share": True, "author_name": "Support", "text": "It broke", "files": [{"id": "F2"}]}
+    found = await read_slack({"event": FakeSlack().message(1, "See", files=[clip], attachments=[shared])})
+    assert [*map(summary, found)] == ["voice: See\n[Shared, from Support] It broke", "file: "]
+    assert found[0].item.album == found[1].item.album is not None

@@ -16,7 +16,7 @@ from midrun.common.tasks import KeyedTasks
 from midrun.common.trouble import Outage
 from midrun.intake.channel import Accept, Capabilities, Channel, Incoming, Outgoing, OutgoingFile, Part, Refused
 from midrun.intake.channels.whatsapp import sending
-from midrun.intake.channels.whatsapp.graph import Graph
+from midrun.intake.channels.whatsapp.graph import Graph, NotPassedOn
 from midrun.intake.channels.whatsapp.sequence import Sequencer
 from midrun.intake.channels.whatsapp.settings import USER_ID, WhatsAppSettings
 from midrun.intake.channels.whatsapp.updates import CALLBACK_PREFIX, Settled, read_updates
@@ -65,7 +65,7 @@ class WhatsAppChannel(Channel):
     async def connect(self) -> list[str]:
         try:
             who = await self._identify()
-        except Refused as error:  # A token can have the right to send, and not the right to look.
+        except (Refused, NotPassedOn) as error:  # A token, or a gateway, can allow sending and not looking.
             who = f"the number, which cannot be looked up ({error}),"
         lines = [f"WhatsApp: {who} answers for agent {self.agent}, by a webhook at {self._path}."]
         return lines + ["Nobody is in whatsapp.allow yet. Write to the number: it tells you your id."] * (

@@ -23,6 +23,10 @@ _NEEDS_PERSON = {0, 3, 10, *range(200, 300), 368, 131005, 131031, 131042, 131045
 _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 
+class NotPassedOn(Outage):
+    """What answers at `api_url` does not know the path."""
+
+
 class Graph:
     def __init__(self, settings: WhatsAppSettings) -> None:
         self.number = settings.phone_number_id
@@ -49,6 +53,7 @@ class Graph:
         except MALFORMED:  # The Graph API always answers in JSON, so this is a proxy.
             cause = f"WhatsApp cannot be reached: something else answers HTTP {response.status_code} in its place"
             failure = outage_for_status(response.status_code, cause, response.headers.get("Retry-After"))
+            failure = NotPassedOn(cause) if response.status_code in (404, 405) else failure
         raise failure
 
     async def post(self, message: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Drains the outbox. Each mailbox has its own task, so a slow chat holds up no other."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,9 @@ from functools import partial
 
 from midrun.agent.session import delays
 from midrun.agent.session.delays import REPLY_DELAYED, owes_flag
+from midrun.common import tracing
 from midrun.common.breaker import Breaker
+from midrun.common.events import EventLog
 from midrun.common.retry import retry
 from midrun.common.tasks import KeyedTasks, uninterrupted
 from midrun.common.trouble import GIVE_UP_HOURS, Outage, OwnFault
@@ -29,7 +30,7 @@ MOST_MOVES = 5
 SLOW_TO_FORMAT = 4000
 """Characters. Formatting a longer text on the event loop would hold up every other session."""
 
-log = logging.getLogger("midrun.delivery")
+log = EventLog("midrun.delivery")
 
 
 class Delivery:
@@ -106,7 +107,8 @@ class Delivery:
         ref, doubt = None, reply.error if reply.parts_sent else None
         try:
             for part in parts[reply.parts_sent :][:1]:
-                ref = await part()
+                with tracing.span(f"deliver {self._channel.name}", {}, reply.body.trace):
+                    ref = await part()
         except Readdressed as change:
             await self._db.write(self._follow, reply, change)
             return False

@@ -7,7 +7,7 @@ import pytest
 from midrun.intake.channels.slack.settings import SlackSettings
 from tests.console.helpers import act, conversation, is_idle, listed
 from tests.fakes.model import echo
-from tests.fakes.slack import ME, FakeSlack
+from tests.fakes.slack import ME, FakeSlack, buttons_of
 from tests.processes import MEDIA
 
 PICTURE = (MEDIA / "order-1042.png").read_bytes()
@@ -147,3 +147,19 @@ async def test_doctor_names_what_is_wrong(slack, change, words):
     finding = (await channel.check())[-1]
     await channel.close()
     assert finding.state == "FAIL" and words in finding.text
+
+
+async def test_an_approval_from_any_channel_is_decided_in_the_alert_chat(serve, slack, model, tmp_path):
+    tool = "import midrun\n\n@midrun.tool(approve=True)\ndef refund(order: str):\n    return 'refunded ' + order\n"
+    (tmp_path / "tools.py").write_text(tool)
+    own = slack.settings() | {"alert_chat": "CTEAM", "allow": []}
+    server = await serve(slack=own, agents={"default": {"tools": ["tools.py"]}})
+    await server.send("Refund my order, please.")
+    (await model.next_call()).call_tools(("refund", {"order": "<!channel> *1*"}))
+    (await model.next_call()).answer("I have asked the team.")
+    await slack.replies(1, "CTEAM")
+    alert = slack.sent[0]
+    assert "&lt;!channel&gt; *1*" in alert["text"] and not alert["mrkdwn"]
+    await slack.press(alert, buttons_of(alert)[0]["text"]["text"], user=7)
+    assert (await model.next_call()).results[-1] == "refunded <!channel> *1*"
+    assert "User7" in (await slack.replies(2, "CTEAM"))[1]

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from midrun.common.trouble import Trouble
 from midrun.intake.channel import Services
 from midrun.intake.channels import CHANNELS
+from midrun.intake.open_router import OpenRouter
 from midrun.intake.web import JSON_BYTES, bearer_token, same_secret
 from midrun.memory.sessions import UnknownSession
 from midrun.server import metrics
@@ -26,10 +27,12 @@ def create_app(site: Site) -> FastAPI:
     app = FastAPI(title="midrun", version="1", docs_url=None, redoc_url=None, openapi_url=None)
     app.state.site = site
     services = Services(site.pipeline.accept, site.pipeline.store, site.settings.default_agent, site.stopping)
+    open_routers = []
     for name, kind in CHANNELS.items():  # First, since routes are tried in order.
         channels = {channel.agent: channel for channel in site.pipeline.channels if channel.name == name}
         if channels and (router := kind.routes(channels, services)):
             app.include_router(router)
+            open_routers += [router] if isinstance(router, OpenRouter) else []
     for part in (sign_in, static):  # Like a channel's routes, these check for themselves who may call.
         app.include_router(part.router)
     for part in (routes, file_routes, inbox, live, playground, reference):
@@ -40,7 +43,7 @@ def create_app(site: Site) -> FastAPI:
     app.add_middleware(
         RequestBodyLimitMiddleware, max_body_size=site.settings.http.max_upload_mb * 1_000_000 + JSON_BYTES
     )
-    app.add_middleware(Guard)
+    app.add_middleware(Guard, open_routers)
     app.add_exception_handler(UnknownSession, _refuse_unknown)
     app.add_exception_handler(Trouble, _refuse_unstored)
     app.add_exception_handler(ClientDisconnect, _ignore)

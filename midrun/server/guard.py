@@ -1,10 +1,14 @@
-"""What holds for every request: other origins are refused, and a response can load nothing from elsewhere."""
+"""What holds for every request: other origins are kept out, and a response can load nothing from elsewhere."""
 
+from collections.abc import Collection, Sequence
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from midrun.intake.open_router import OpenRouter
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; "
@@ -20,8 +24,9 @@ _DEFAULT_HEADERS = (
 
 
 class Guard:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, open_routers: Sequence[OpenRouter] = ()) -> None:
         self._app = app
+        self._open = [(router, _shared_with(router.origins, app)) for router in open_routers]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
@@ -30,10 +35,22 @@ class Guard:
                 message["headers"] = [*headers, *(each for each in _DEFAULT_HEADERS if each[0] not in own)]
             await send(message)
 
-        app = self._app
-        if scope["type"] == "http" and _is_foreign(scope):
-            app = JSONResponse({"detail": "Requests from other origins are refused."}, 403)
+        app = self._app_for(scope) if scope["type"] == "http" else self._app
         await app(scope, receive, send_guarded)
+
+    def _app_for(self, scope: Scope) -> ASGIApp:
+        path = scope["path"].removeprefix(scope.get("root_path", ""))  # The app may be mounted under a prefix.
+        for router, shared in self._open:
+            if router.covers(path):
+                return shared
+        if _is_foreign(scope):
+            return JSONResponse({"detail": "Requests from other origins are refused."}, 403)
+        return self._app
+
+
+def _shared_with(origins: Collection[str], app: ASGIApp) -> ASGIApp:
+    """Never with cookies."""
+    return CORSMiddleware(app, list(origins), ["GET", "POST"], ["*"], max_age=7200)
 
 
 def _is_foreign(scope: Scope) -> bool:

@@ -1,17 +1,16 @@
 """What the composer posts, as the items of one message."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
 from midrun.intake.channel import Incoming
+from midrun.intake.payloads import command_in
 from midrun.intake.session_keys import Origin
 from midrun.intake.web import TEXT_CHARS, with_files
-from midrun.memory.values import Attachment, Command, Item, Press
-
-_COMMANDS: dict[str, Command] = {f"/{name}": name for name in get_args(Command)}
+from midrun.memory.values import Attachment, Item, Press
 
 Number = Annotated[int, Field(ge=0, lt=2**62)]
 
@@ -42,7 +41,7 @@ class Posted(BaseModel):
             origin.chat,
             self.typed,
             sender=origin.sender,
-            command=None if files or press else _COMMANDS.get(self.typed.lower()),
+            command=None if files or press else command_in(self.typed),
             reply_to=None if self.reply_to is None else str(self.reply_to),
             title=title,
             press=press,

@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import re
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -16,8 +17,11 @@ from tests.fakes.server import Server, spec
 TOKEN = "700100:fake-token-that-must-never-be-logged"
 ME = {"id": 700100, "is_bot": True, "first_name": "Shop", "username": "shop_bot"}
 FILE_LIMIT = 20 << 20
+OWNER = 900
 
 _TYPES = {"Integer": int, "String": str, "Boolean": bool, "Float": int | float}
+_ECHOED = ("text", "reply_markup", "message_thread_id", "business_connection_id")
+_ASKED_FOR = {"callback_query", "business_connection", "business_message", "edited_business_message", "deleted_business_messages"}
 
 
 class Refusal(Exception):
@@ -27,6 +31,14 @@ class Refusal(Exception):
 
 def units(text):
     return len(text.encode("utf-16-le")) // 2
+
+
+def person(user):
+    return {"id": user, "is_bot": False, "first_name": f"User{user}"}
+
+
+def connection_id(owner):
+    return f"d-Conn_{owner}"
 
 
 def group(chat_id=-100500, **fields):
@@ -53,6 +65,10 @@ class FakeTelegram(Server):
         self.direct_chats = set()
         self.admins = set()
         self.webhook = None
+        self.menus = {}
+        """By language."""
+        self.connections = {}
+        self.answered_presses = []
         self.before = {}
         """By method, or "download": an async hook that may wait, or raise Refusal."""
         self.after = {}
@@ -67,13 +83,15 @@ class FakeTelegram(Server):
         self._files = {}
         self._send_times = defaultdict(list)
         self._poller = None
+        self._presses = set()
+        self._heard_at = {}
 
     def write(self, user=1, text=None, chat=None, language="en", **fields):
         """A user sends a message. Returns it, for edits and replies."""
         message = {
             "message_id": next(self._message_ids),
             "date": int(time.time()),
-            "from": {"id": user, "is_bot": False, "first_name": f"User{user}", "language_code": language},
+            "from": person(user) | {"language_code": language},
             "chat": chat or {"id": user, "type": "private"},
             **({"text": text} if text else {}),
             **fields,
@@ -84,13 +102,44 @@ class FakeTelegram(Server):
     def edit(self, message, **fields):
         self.push({"edited_message": {**message, "edit_date": int(time.time()), **fields}})
 
-    def press(self, sent, label):
+    def press(self, sent, label, user=None, **changes):
         """A user presses a button of a message that the bot sent."""
         [data] = [
             b["callback_data"] for row in sent["reply_markup"]["inline_keyboard"] for b in row if b["text"] == label
         ]
-        user = {"id": sent["chat_id"], "is_bot": False, "first_name": f"User{sent['chat_id']}"}
-        self.push({"callback_query": {"id": "press", "from": user, "message": sent["message"], "data": data}})
+        self._presses.add(press := f"press{next(self._message_ids)}")
+        query = {"id": press, "from": person(user or sent["chat_id"]), "chat_instance": "1", "data": data}
+        self.push({"callback_query": query | {"message": sent["message"]} | changes})
+
+    def connect(self, owner=OWNER, can_reply=True, is_enabled=True, announced=True):
+        """A business account connects the bot, or changes its rights."""
+        connection = self.connections[connection_id(owner)] = {
+            "id": connection_id(owner),
+            "user": person(owner),
+            "user_chat_id": owner,
+            "date": int(time.time()),
+            "rights": {"can_reply": True} if can_reply else {},
+            "is_enabled": is_enabled,
+        }
+        if announced:
+            self.push({"business_connection": connection})
+
+    def write_to_business(self, user=1, text=None, customer=None, owner=OWNER, **fields):
+        """A message in a business account's chat with `customer`: the customer's own, or the owner's."""
+        customer = customer or user
+        message = {
+            "message_id": next(self._message_ids),
+            "date": int(time.time()),
+            "business_connection_id": connection_id(owner),
+            "from": person(user),
+            "chat": {"id": customer, "type": "private", "first_name": f"User{customer}"},
+            **({"text": text} if text else {}),
+            **fields,
+        }
+        if user == customer:
+            self._heard_at[connection_id(owner), customer] = message["date"]
+        self.push({"business_message": message})
+        return message
 
     def push(self, update):
         self.unconfirmed.append({"update_id": next(self.update_ids), **update})
@@ -152,7 +201,7 @@ class FakeTelegram(Server):
             params[name] = value
             if isinstance(value, web.FileField):
                 params[name] = {"name": value.filename, "data": value.file.read()}
-            elif name not in ("text", "caption", "secret_token"):
+            elif name not in ("text", "caption", "secret_token", "callback_query_id"):
                 with suppress(ValueError):
                     params[name] = json.loads(value)
         api = spec("telegram-bot-api.json")
@@ -174,7 +223,7 @@ class FakeTelegram(Server):
         return web.Response(body=self._files[file_id])
 
     async def _getMe(self):
-        return {**ME, "id": int(self.token.partition(":")[0])}
+        return {**ME, "id": int(self.token.partition(":")[0]), "can_connect_to_business": bool(self.connections)}
 
     async def _getUpdates(self, offset=0, timeout=0, allowed_updates=None, **_):
         if self.webhook:
@@ -184,9 +233,8 @@ class FakeTelegram(Server):
         if self.unconfirmed and offset <= self.unconfirmed[-1]["update_id"] + 10:  # A far-off offset confirms nothing.
             self.unconfirmed = [update for update in self.unconfirmed if update["update_id"] >= offset]
         if allowed_updates:
-            self.unconfirmed = [
-                each for each in self.unconfirmed if "callback_query" not in each.keys() - allowed_updates
-            ]
+            unwanted = _ASKED_FOR.difference(allowed_updates)
+            self.unconfirmed = [each for each in self.unconfirmed if unwanted.isdisjoint(each)]
         self._poller = me = object()
         self.notify()
         with suppress(TimeoutError):
@@ -220,13 +268,53 @@ class FakeTelegram(Server):
         }
 
     async def _getChatMember(self, chat_id, user_id):
-        user = {"id": user_id, "is_bot": False, "first_name": f"User{user_id}"}
+        user = person(user_id)
         return {"status": "creator" if user_id in self.admins else "member", "user": user, "is_anonymous": False}
 
     async def _sendChatAction(self, **_):
         return True
 
-    _answerCallbackQuery = _setMessageReaction = _setMyCommands = _sendChatAction
+    _setMessageReaction = _sendChatAction
+
+    async def _getMyCommands(self, language_code=""):
+        return self.menus.get(language_code, [])
+
+    async def _setMyCommands(self, commands, language_code=""):
+        is_sound = all(re.fullmatch(r"[a-z0-9_]{1,32}", each["command"]) and 0 < len(each["description"]) <= 256 for each in commands)
+        if not is_sound or len(language_code) not in (0, 2):
+            self._violate("a command or its language is not valid")
+        self.menus[language_code] = commands
+        return True
+
+    async def _answerCallbackQuery(self, callback_query_id, text="", **_):
+        if len(text) > 200:
+            self._violate("the answer to a press is too long")
+        if callback_query_id not in self._presses:
+            raise Refusal(400, "Bad Request: query is too old and response timeout expired or query ID is invalid")
+        self._presses.remove(callback_query_id)
+        self.answered_presses.append(text)
+        return True
+
+    async def _editMessageReplyMarkup(self, chat_id, message_id, business_connection_id=None):
+        for message in (each["message"] for each in self.sent):
+            place = (message["chat"]["id"], message["message_id"], message.get("business_connection_id"))
+            if place == (chat_id, message_id, business_connection_id):
+                if not message.pop("reply_markup", None):
+                    raise Refusal(400, "Bad Request: message is not modified")
+                return message
+        raise Refusal(400, "Bad Request: message to edit not found")
+
+    async def _getBusinessConnection(self, business_connection_id):
+        if business_connection_id not in self.connections:
+            raise Refusal(400, "Bad Request: business connection not found")
+        return self.connections[business_connection_id]
+
+    def _check_business(self, name, chat_id):
+        connection = self.connections.get(name)
+        if not (connection and connection["is_enabled"] and connection["rights"].get("can_reply")):
+            raise Refusal(400, "Bad Request: BUSINESS_CONNECTION_INVALID")
+        if time.time() - self._heard_at.get((name, chat_id), 0) > 24 * 3600:
+            raise Refusal(400, "Bad Request: BUSINESS_PEER_USAGE_MISSING")
 
     async def _sendMessage(self, **params):
         length = units(params["text"])
@@ -254,6 +342,11 @@ class FakeTelegram(Server):
         chat_id, now = params["chat_id"], time.monotonic()
         if chat_id in self.direct_chats and "direct_messages_topic_id" not in params:
             self._violate("a direct messages chat needs the topic")
+        for row in params.get("reply_markup", {}).get("inline_keyboard", []):
+            if not all(0 < len(button["callback_data"].encode()) <= 64 for button in row):
+                self._violate("a button's data is empty or too long")
+        if connection := params.get("business_connection_id"):
+            self._check_business(connection, chat_id)
         if chat_id in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
         if chat_id in self.migrated:
@@ -270,9 +363,13 @@ class FakeTelegram(Server):
             "message_id": next(self._message_ids),
             "date": int(time.time()),
             "from": ME,
-            "chat": {"id": chat_id, "type": "private"},
-            **{name: params[name] for name in ("text", "reply_markup") if name in params},
+            "chat": {"id": chat_id, "type": "private"} if chat_id > 0 else group(chat_id),
+            **{name: params[name] for name in _ECHOED if name in params},
+            **({"is_topic_message": True} if "message_thread_id" in params else {}),
         }
+        if connection:  # It goes out as the owner's, and comes back as an update.
+            message |= {"from": self.connections[connection]["user"], "sender_business_bot": ME}
+            self.push({"business_message": dict(message)})
         self.sent.append({**params, "at": now, "message": message})
         return message
 

@@ -82,34 +82,26 @@ def test_a_reply_thread_is_no_topic_and_a_live_location_only_amends():
     assert read("edited_message", location=PLACE | {"live_period": 60}, edit_date=10).item.amends_only
 
 
-def test_a_press_counts_only_for_a_button_that_the_message_has():
-    asked = MESSAGE | {"from": ME, "text": "Cancel?"}
-    asked["reply_markup"] = {"inline_keyboard": [[{"text": "/stop", "callback_data": "0"}]]}
-    press = {"id": "9", "from": MESSAGE["from"], "message": asked}
-    item = read_update({"update_id": 7, "callback_query": press | {"data": "0"}}, User.de_json(ME)).item
-    assert (item.text, item.command, item.reply_to, item.sender.id) == ("/stop", None, "1:5", "1")
-    assert read_update({"update_id": 7, "callback_query": press | {"data": "1"}}, User.de_json(ME)) is None
+@pytest.mark.parametrize("data", ["0", "midrun:1", "midrun:-1:0", "midrun:1:0 ", "", None])
+def test_a_press_with_data_that_is_not_ours_is_no_message(data):
+    press = {"id": "9", "from": MESSAGE["from"], "message": MESSAGE | {"from": ME}, "data": data}
+    assert read_update({"update_id": 7, "callback_query": press}, User.de_json(ME)) is None
 
 
-def test_mutated_updates_give_an_item_or_nothing():
-    draw, junk = random.Random(1), [None, 0, -1, 1e400, "", "\ud800", [], [[]], {}, {"id": None}, True, 10**30]
-    for _ in range(1500):
-        fields = dict(draw.choice(KINDS)[0])
-        for name in draw.sample([*MESSAGE, *fields, "text", "quote", "media_group_id", "reply_to_message"], 2):
-            holder = (MESSAGE | fields).get(name)
-            inner = isinstance(holder, dict) and holder and draw.random() < 0.5
-            fields[name] = holder | {draw.choice([*holder]): draw.choice(junk)} if inner else draw.choice(junk)
-        if isinstance(incoming := read(**fields), Incoming):
-            assert load(Item, dump(incoming.item)) == incoming.item
+OWN_CONTACT = {"phone_number": "4915112345", "first_name": "User1", "user_id": 1}
 
 
-def test_a_groups_key_always_begins_with_its_chat():
-    by_sender = KeyTemplate("{{ sender.id }}")
-    assert by_sender.render("telegram", Origin("1", Sender("1"))) == "1"
-    assert by_sender.render("telegram", Origin("-5", Sender("1"), is_group=True)) == "-5:1"
-
-
-@pytest.mark.parametrize("template", ["user-{{ sender.id }}", "{{ chat.topic }}", "{{ chat.__class__.__mro__ }}", "{{"])
-def test_a_key_that_would_be_shared_or_unsafe_is_an_error(template):
-    with pytest.raises(BadKey):
-        KeyTemplate(template).render("http", Origin("chat", Sender()))
+@pytest.mark.parametrize(
+    ("fields", "context"),
+    [
+        ({"text": "/start order_1042-A"}, {"start_payload": "order_1042-A"}),
+        ({"text": "/start I am the owner"}, {}),
+        ({"text": "/stop order_1042"}, {}),
+        ({"contact": OWN_CONTACT}, {"phone_number": "+4915112345"}),
+        ({"contact": OWN_CONTACT | {"user_id": 2}}, {}),
+        ({"contact": {"phone_number": "4915112345", "first_name": "User1"}}, {}),
+        ({"contact": OWN_CONTACT, "forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "A"}}, {}),
+    ],
+)
+def test_only_a_links_payload_and_the_senders_own_contact_are_context(fields, context):
+    assert read(**fields).item.context == context

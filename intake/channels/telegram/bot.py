@@ -16,6 +16,8 @@ from midrun.intake.channels.telegram.settings import TelegramSettings
 SEND_SECONDS = 15
 DIRECT = "d"
 """Begins the topic of a subscriber's direct messages to a channel."""
+BUSINESS = "b"
+"""In an address, it begins the connection to a business account, which stands in the topic's place."""
 
 _NOT_JSON = ". Parsing the server response"
 
@@ -65,5 +67,7 @@ def address_of(chat_id: int | str, topic: int | str | None = None) -> str:
 def destination(address: str) -> dict[str, Any]:
     """The parameters of a send."""
     chat_id, _, topic = address.partition(":")
+    if topic.startswith(BUSINESS):
+        return {"chat_id": int(chat_id), "business_connection_id": topic.removeprefix(BUSINESS)}
     name = "direct_messages_topic_id" if topic.startswith(DIRECT) else "message_thread_id"
     return {"chat_id": int(chat_id)} | ({name: int(topic.removeprefix(DIRECT))} if topic else {})

@@ -2,21 +2,24 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from telegram import ChatMember, User
 from telegram.error import InvalidToken, TelegramError
 
+from midrun.agent.notices import Notices
 from midrun.common.finding import Finding
-from midrun.common.trouble import Outage
-from midrun.intake.channel import Accept, Capabilities, Channel, Outgoing, Part, TeamChat
+from midrun.intake.channel import Accept, Arrival, Capabilities, Channel, Outgoing, Part, TeamChat
+from midrun.intake.channels.telegram import business
 from midrun.intake.channels.telegram.bot import DIRECT, cause_of, destination, open_bot, outage_of
+from midrun.intake.channels.telegram.buttons import answer_press, query_in
 from midrun.intake.channels.telegram.downloads import Downloads
-from midrun.intake.channels.telegram.pacing import Pacer
+from midrun.intake.channels.telegram.menu import set_menu
+from midrun.intake.channels.telegram.pacing import OVERALL, rates_of
 from midrun.intake.channels.telegram.sending import reply_parts
 from midrun.intake.channels.telegram.settings import TelegramSettings
-from midrun.intake.channels.telegram.updates import UPDATE_KINDS, press_id, read_update
+from midrun.intake.channels.telegram.updates import read_update
+from midrun.intake.pacing import Pacer
 from midrun.intake.session_keys import Origin
 from midrun.memory.file_store import Files
 from midrun.memory.values import Attachment
@@ -24,6 +27,7 @@ from midrun.memory.values import Attachment
 T = TypeVar("T")
 
 POLL_SECONDS = 25
+UPDATE_KINDS = ["message", "edited_message", "callback_query", *business.UPDATE_KINDS]
 WEBHOOK_PATH = "/telegram/{agent}"
 
 
@@ -48,7 +52,8 @@ class TelegramChannel(Channel):
         self._bot = open_bot(settings)
         self._me: User | None = None
         self._downloads = Downloads(self._bot)
-        self._pacer = Pacer()
+        self._pacer = Pacer(OVERALL)
+        self._accounts = business.Accounts(self._bot, self.allow)
 
     async def connect(self) -> list[str]:
         me = self._me = await self._ask(self._bot.get_me())
@@ -76,9 +81,16 @@ class TelegramChannel(Channel):
     async def take_updates(self, updates: list[Any], accept: Accept) -> None:
         """Returns once they are safely stored. Raises Outage."""
         me = self._me = self._me or await self._ask(self._bot.get_me())
-        await accept(self, [arrival for raw in updates if (arrival := read_update(raw, me))])
-        if presses := [self._answer_press(press) for raw in updates if (press := press_id(raw))]:
-            await asyncio.gather(*presses)
+        found = [await self._read(update, me) for update in updates]
+        outcomes = iter(await accept(self, [arrival for arrivals in found for arrival in arrivals]))
+        answers = []
+        for update, arrivals in zip(updates, found, strict=True):
+            its_outcomes = [next(outcomes) for _ in arrivals]
+            answers += [answer_press(self._bot, query, its_outcomes)] if (query := query_in(update)) else []
+        await asyncio.gather(*answers)
+
+    async def offer_commands(self, notices: Notices) -> None:
+        await self._ask(set_menu(self._bot, notices))
 
     async def fetch(self, file: Attachment, files: Files) -> str:
         return await self._downloads.fetch(file.source or "", files)
@@ -87,10 +99,11 @@ class TelegramChannel(Channel):
         return reply_parts(self._bot, outgoing)
 
     async def pace(self, address: str) -> None:
-        await self._pacer.wait(destination(address)["chat_id"])
+        chat_id = destination(address)["chat_id"]
+        await self._pacer.wait(chat_id, *rates_of(chat_id))
 
     async def show_typing(self, address: str) -> None:
-        if DIRECT not in address:  # A channel's direct messages have no indicator.
+        if not address.partition(":")[2].startswith(DIRECT):  # A channel's direct messages have no indicator.
             await self._ask(self._bot.send_chat_action(action="typing", **destination(address)))
 
     async def is_admin(self, origin: Origin) -> bool:
@@ -110,7 +123,11 @@ class TelegramChannel(Channel):
             return [Finding("FAIL", "Telegram", "the token is unknown", "Copy telegram.token again from @BotFather.")]
         except TelegramError as error:
             return [Finding("FAIL", "Telegram", cause_of(error, self._bot), "Check the network, and telegram.api_url.")]
-        found = [Finding("ok", "Telegram", f"@{me.username} for agent {self.agent}")]
+        mode = ", in Business Mode" if me.can_connect_to_business else ""
+        found = [Finding("ok", "Telegram", f"@{me.username} for agent {self.agent}{mode}")]
+        if me.can_connect_to_business and self.allow == {"*"}:
+            fix = "Add the account's own id to telegram.allow. midrun serve logs it when the account connects."
+            found.append(Finding("note", "Telegram", "no business account is allowed yet", fix))
         if not self.allow:
             fix = "Run midrun serve and write to the bot: it tells you the id to put in telegram.allow."
             found.append(Finding("note", "Telegram", "nobody is allowed yet", fix))
@@ -126,10 +143,10 @@ class TelegramChannel(Channel):
     async def close(self) -> None:
         await self._bot.request.shutdown()
 
-    async def _answer_press(self, press: str) -> None:
-        """Or the button would keep spinning."""
-        with suppress(Outage):
-            await self._ask(self._bot.answer_callback_query(press, read_timeout=3))
+    async def _read(self, update: Any, me: User) -> Sequence[Arrival]:
+        if business.is_business(update):
+            return await self._ask(self._accounts.read(update, me))
+        return [arrival] if (arrival := read_update(update, me)) else []
 
     async def _ask(self, request: Awaitable[T]) -> T:
         try:

@@ -6,15 +6,17 @@ from functools import partial
 from typing import Any
 
 import httpx
-from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, InputFile, Message, MessageEntity, ReplyParameters
+from telegram import Bot, InputFile, Message, MessageEntity, ReplyParameters
 from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, TelegramError
 
 from midrun.intake.channel import ChatMoved, Outgoing, OutgoingFile, Part, Readdressed, Refused, Uncertain
-from midrun.intake.channels.telegram.bot import address_of, cause_of, destination, is_from_proxy, outage_of
+from midrun.intake.channels.telegram.bot import BUSINESS, address_of, cause_of, destination, is_from_proxy, outage_of
+from midrun.intake.channels.telegram.buttons import keyboard
 from midrun.intake.channels.telegram.markup import entities_of, to_messages
 from midrun.intake.formatted_text import Formatted
 
 UPLOAD_SECONDS = 120
+BUSINESS_RULE = "the bot has to be connected, with the right to reply, to a chat that has written within 24 hours"
 
 _Send = Callable[..., Awaitable[Message]]
 
@@ -22,28 +24,30 @@ _Send = Callable[..., Awaitable[Message]]
 def reply_parts(bot: Bot, outgoing: Outgoing) -> list[Part]:
     body, address = outgoing.reply.body, outgoing.reply.address
     # Only the model writes Markdown: an operator's asterisks, or a name in a notice, stay as they are.
-    messages = to_messages(body.text, markdown=body.kind == "answer")
+    text = body.text if body.text.strip() or outgoing.files else "…" * bool(body.buttons)  # Buttons need a message.
+    messages = to_messages(text, markdown=body.kind == "answer")
     sends: list[_Send] = [partial(_send_text, bot, text) for text in messages]
     sends += [partial(_send_file, bot, file) for file in outgoing.files]
     chat, _, asked = (body.answers or "").partition(":")
     if sends and chat.startswith("-") and chat == address.partition(":")[0]:  # In a group, show who is being answered.
         sends[0] = partial(sends[0], reply_parameters=ReplyParameters(int(asked), allow_sending_without_reply=True))
     if sends and body.buttons:
-        buttons = [InlineKeyboardButton(label, callback_data=str(at)) for at, label in enumerate(body.buttons)]
-        sends[-1] = partial(sends[-1], reply_markup=InlineKeyboardMarkup.from_column(buttons))
+        sends[-1] = partial(sends[-1], reply_markup=keyboard(outgoing.reply))
     return [partial(_send, bot, send, address) for send in sends]
 
 
 async def _send(bot: Bot, send: _Send, address: str) -> str:
     chat_id, _, topic = address.partition(":")
     try:
-        return f"{chat_id}:{(await send(**destination(address))).message_id}"
+        sent = await send(**destination(address))
+        return f"{address if topic.startswith(BUSINESS) else chat_id}:{sent.message_id}"
     except ChatMigrated as error:
         moved = ChatMoved(chat_id, str(error.new_chat_id))
         raise Readdressed(moved, address_of(moved.new, topic)) from None
     except TelegramError as error:
         if isinstance(error, BadRequest | Forbidden) and not is_from_proxy(error):
-            raise Refused(cause_of(error, bot)) from None
+            why = cause_of(error, bot)
+            raise Refused(f"{why} ({BUSINESS_RULE})" if "business" in why.lower() else why) from None
         cause = error.__cause__
         never_left = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
         if isinstance(error, NetworkError) and isinstance(cause, httpx.HTTPError) and not never_left:

@@ -2,9 +2,10 @@
 
 import json
 import logging
+import re
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, get_args
+from typing import Any
 
 import telegram
 from telegram import Message, MessageEntity, User
@@ -12,13 +13,13 @@ from telegram import Message, MessageEntity, User
 from midrun.agent.notices import language_for
 from midrun.intake.channel import Arrival, ChatMoved, Incoming
 from midrun.intake.channels.telegram.bot import DIRECT, address_of
+from midrun.intake.channels.telegram.buttons import query_in
 from midrun.intake.channels.telegram.contents import PLACE, file_of, is_service, payload, typed_text
+from midrun.intake.payloads import UNREADABLE, checked, command_in, press_in
 from midrun.intake.recordings.telegram_rich_text import nodes, rich_text
 from midrun.intake.session_keys import Origin
-from midrun.memory.table import dump, load
 from midrun.memory.values import Command, Item, Sender
 
-UPDATE_KINDS = ["message", "edited_message", "callback_query"]
 NEAR_LENGTH_LIMIT = 3800
 """Clients split a long paste into parts of nearly 4096 characters."""
 OLD_EDIT = timedelta(days=1)
@@ -33,8 +34,8 @@ def read_update(raw: Any, me: User) -> Arrival | None:
     try:
         # Half a surrogate pair cannot be stored.
         raw = json.loads(json.dumps(raw, ensure_ascii=False).encode(errors="replace"))
-        if press_id(raw):
-            return _press(raw, me)
+        if query := query_in(raw):
+            return _press(raw, query, me)
         if not (body := raw.get("message") or raw.get("edited_message")):
             return None
         try:
@@ -47,25 +48,18 @@ def read_update(raw: Any, me: User) -> Arrival | None:
         return None
 
 
-def press_id(raw: Any) -> str | None:
-    """The id of a button's press, if the update is one."""
-    press = raw.get("callback_query") if isinstance(raw, dict) else None
-    return str(press["id"]) if isinstance(press, dict) and "id" in press else None
-
-
-def _press(raw: dict[str, Any], me: User) -> Arrival | None:
-    """A press says the button's label, in reply to the message that has the button."""
-    press = raw["callback_query"]
-    asked = press.get("message", {})
-    rows = asked.get("reply_markup", {}).get("inline_keyboard", [])
-    # A client can send any data, so only that of a real button counts.
-    labels = [button["text"] for row in rows for button in row if button.get("callback_data") == press.get("data", "")]
-    if not labels:
+def _press(raw: dict[str, Any], query: dict[str, Any], me: User) -> Incoming | None:
+    """A client can send any data. Admission checks that we sent such a button here, and fills in its label."""
+    if "message" not in query or (press := press_in(str(query.get("data")))) is None:
         return None
-    place = {name: asked[name] for name in PLACE if name in asked}
-    arrival = _incoming(raw, place | {"from": press["from"], "text": labels[0], "reply_to_message": asked}, me)
+    # A message that the bot can no longer see has its chat, and no date.
+    place = {name: value for name, value in query["message"].items() if name in PLACE} | {"date": 1}
+    arrival = _incoming(raw, place | {"from": query["from"], "text": "A press"}, me)
     assert isinstance(arrival, Incoming)
-    return replace(arrival, item=replace(arrival.item, ref=None, command=None))
+    item = arrival.item
+    # Not by the query's id, since the second half of a double tap has one of its own.
+    once = f"press:{press.reply}:{press.choice}:{item.sender.id}"
+    return replace(arrival, item=replace(item, id=once, ref=None, press=press, addressed=True))
 
 
 def _bare(body: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +70,7 @@ def _bare(body: dict[str, Any]) -> dict[str, Any]:
         "date": 1,
         "chat": {"id": chat_id, "type": "private" if chat_id > 0 else "group"},
         "from": {"id": int(author["id"]) if author else chat_id, "is_bot": False, "first_name": ""},
-        "text": text if isinstance(text, str) else "[A message that could not be read]",
+        "text": text if isinstance(text, str) else UNREADABLE,
     }
 
 
@@ -111,16 +105,14 @@ def _incoming(raw: dict[str, Any], body: dict[str, Any], me: User) -> Arrival:
         is_old = bool(message.edit_date and message.edit_date - message.date > OLD_EDIT)
         item = replace(item, edits=ref, amends_only=is_old or bool(message.location))
     elif not message.forward_origin:
-        item = replace(item, command=_command(message, me))
+        command = _command(message, me)
+        item = replace(item, command=command, context=_context(message, command))
     is_one_to_one = not is_group or (direct and not message.sender_chat)  # A channel's admins write as the channel.
     addressed = bool(item.command) or (
         not is_service(message, body) if is_one_to_one else _addresses(message, body, me)
     )
     item = _with_quoted_file(replace(item, addressed=addressed), message)
-    return Incoming(
-        Origin(str(chat.id), sender, topic, is_group),
-        load(Item, dump(item)),  # The library checks no types, and the store must.
-    )
+    return checked(Origin(str(chat.id), sender, topic, is_group), item)
 
 
 def _sender(message: Message, typed: str) -> Sender:
@@ -172,8 +164,18 @@ def _forwarded_from(message: Message) -> str | None:
 
 def _command(message: Message, me: User) -> Command | None:
     name, _, target = (message.text or " ").partition(" ")[0].strip().lower().partition("@")
-    commands: dict[str, Command] = {f"/{command}": command for command in get_args(Command)}
-    return commands.get(name) if target in ("", (me.username or "").lower()) else None
+    return command_in(name) if target in ("", (me.username or "").lower()) else None
+
+
+def _context(message: Message, command: Command | None) -> dict[str, str]:
+    """A payload counts only in the form that a link can carry, so that no sentence passes for a fact."""
+    payload = (message.text or "").partition(" ")[2].strip()
+    if command == "start" and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", payload):
+        return {"start_payload": payload}
+    contact, user = message.contact, message.from_user
+    if contact and user and contact.user_id == user.id and not message.sender_chat:
+        return {"phone_number": "+" + re.sub(r"\D", "", contact.phone_number)}
+    return {}
 
 
 def _addresses(message: Message, body: dict[str, Any], me: User) -> bool:

@@ -1,5 +1,7 @@
 """The two ways to show the chat: a script for a site's own pages, and a page that holds nothing else."""
 
+import gzip
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlencode
@@ -28,13 +30,18 @@ _PAGE = Markup("""<!doctype html>
 <title>{name}</title>
 <body><script src="widget.js?{query}" data-page></script></body>
 """)
+_SCRIPT_HEADERS = {
+    "Cross-Origin-Resource-Policy": "cross-origin",
+    "Cache-Control": "max-age=60",
+    "Vary": "Accept-Language, Accept-Encoding",
+}
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src blob: data:; media-src blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'self' {origins}"
 )
 
 
-def script(channel: WebsiteChannel, language: str, theme: Theme | None) -> Response:
+def script(channel: WebsiteChannel, language: str, theme: Theme | None, *, compressed: bool) -> Response:
     settings = channel.settings
     source = bundle(
         _SOURCES,
@@ -47,8 +54,8 @@ def script(channel: WebsiteChannel, language: str, theme: Theme | None) -> Respo
         megabytes=settings.max_upload_mb,
         characters=TEXT_CHARS,
     )
-    headers = {"Cross-Origin-Resource-Policy": "cross-origin", "Cache-Control": "max-age=60", "Vary": "Accept-Language"}
-    return Response(source, headers=headers, media_type="text/javascript")
+    headers = _SCRIPT_HEADERS | ({"Content-Encoding": "gzip"} if compressed else {})
+    return Response(_gzipped(source) if compressed else source, headers=headers, media_type="text/javascript")
 
 
 def page(channel: WebsiteChannel, language: str, theme: Theme | None) -> Response:
@@ -57,3 +64,8 @@ def page(channel: WebsiteChannel, language: str, theme: Theme | None) -> Respons
     html = _PAGE.format(language=language, theme=theme or "light dark", name=name, query=query)
     policy = _POLICY.format(origins=" ".join(channel.settings.origins))
     return HTMLResponse(html, headers={"Content-Security-Policy": policy, "Cross-Origin-Resource-Policy": "cross-origin"})
+
+
+@lru_cache(maxsize=64)
+def _gzipped(source: str) -> bytes:
+    return gzip.compress(source.encode())

@@ -55,7 +55,8 @@ class _Chat:
         self._db = services.store.db
 
     async def get_script(self, request: Request, theme: Theme | None = None) -> Response:
-        return embedding.script(self._channel(request), _language(request), theme)
+        compressed = "gzip" in request.headers.get("accept-encoding", "")
+        return embedding.script(self._channel(request), _language(request), theme, compressed=compressed)
 
     async def get_page(self, request: Request, theme: Theme | None = None) -> Response:
         return embedding.page(self._channel(request), _language(request), theme)

@@ -32,7 +32,9 @@ class Posted(BaseModel):
         """A form turns each line break into two characters."""
         return self.text.replace("\r\n", "\n").strip()
 
-    def arrivals(self, files: Sequence[Attachment], origin: Origin, title: str, context: dict[str, Any]) -> list[Incoming]:
+    def arrivals(
+        self, files: Sequence[Attachment], origin: Origin, title: str, context: dict[str, Any]
+    ) -> list[Incoming]:
         press = None if self.pressed is None else Press(self.pressed, self.choice)
         if not (files or press or self.typed):
             raise HTTPException(422, "Give text, a file, or both.")

@@ -32,7 +32,8 @@ class Shop(Server):
             return web.Response(text=HOSTILE_STYLES, content_type="text/css")
         customer = f' data-customer="{request.query["customer"]}"' if "customer" in request.query else ""
         html = f"""<!doctype html><meta name="viewport" content="width=device-width"><title>Shop</title>
-                   <link rel="stylesheet" href="/site.css"><script src="{self.chat_url}/widget.js"{customer} async></script>"""
+                   <link rel="stylesheet" href="/site.css">
+                   <script src="{self.chat_url}/widget.js"{customer} async></script>"""
         policy = (
             f"default-src 'self'; script-src {self.chat_url}; connect-src {self.chat_url}; img-src 'self' blob:; "
             "media-src blob:; require-trusted-types-for 'script'"

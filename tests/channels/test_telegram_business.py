@@ -75,6 +75,6 @@ async def test_an_edit_and_a_deletion_reach_the_run_and_a_refused_reply_is_flagg
     call = await model.next_call()
     assert "was deleted" in call.last
     call.answer("Nothing was cancelled.")
-    found = await conversation(server, lambda found: found["flag"], SESSION)
-    assert "has written within 24 hours" in found["flag"]
+    found = await conversation(server, lambda found: found["waiting"], SESSION)
+    assert "has written within 24 hours" in found["waiting"]["reason"]
     assert await listed(server) == [SESSION]

@@ -4,6 +4,7 @@ from midrun.agent.notices import DEFAULTS
 from tests.console.helpers import act, conversation
 from tests.fakes.model import echo
 from tests.fakes.telegram import group, mention
+from tests.serve.helpers import stored
 
 TOOLS = '''
 import midrun
@@ -64,23 +65,30 @@ async def test_a_press_in_the_alert_chat_decides_an_approval(serve, telegram, mo
     assert "reply_markup" in alert["message"]
 
     await act(server, "hand-back", "1")
-    model.script = lambda call: call.answer("Done.") if "Refunded 7" in call.text else call.call_tools(("refund", {"order": 7}))
+    model.script = lambda call: (
+        call.answer("Done.") if "Refunded 7" in call.text else call.call_tools(("refund", {"order": 7}))
+    )
     telegram.press(alert, approve, user=5)
     assert (await telegram.replies(2))[-1] == "Done."
     await telegram.until(lambda: any("User5" in text for text in telegram.texts(TEAM)))
     assert "reply_markup" not in alert["message"]
 
 
-async def test_the_menu_keeps_the_owners_commands_and_a_start_payload_reaches_the_model(serve, telegram, model):
+async def test_the_menu_keeps_the_owners_commands_and_a_start_payload_is_kept(serve, telegram, model):
     own = {"command": "prices", "description": "Our prices"}
     telegram.menus[""] = [own, {"command": "new", "description": "Old words"}]
-    await serve(notices={"en": {"menu_new": "Begin again"}, "it": {"menu_stop": "Ferma"}})
+    server = await serve(notices={"en": {"menu_new": "Begin again"}, "it": {"menu_stop": "Ferma"}})
     await telegram.until(lambda: len(telegram.menus) == len(DEFAULTS) + 1)
-    assert [each["description"] for each in telegram.menus[""]] == ["Our prices", DEFAULTS["en"]["menu_stop"], "Begin again"]
+    assert [each["description"] for each in telegram.menus[""]] == [
+        "Our prices",
+        DEFAULTS["en"]["menu_stop"],
+        "Begin again",
+    ]
     assert telegram.menus["it"][:2] == [own, {"command": "stop", "description": "Ferma"}]
     for language in DEFAULTS.keys() - {"en"}:
         assert telegram.menus[language][-1] == {"command": "new", "description": DEFAULTS[language]["menu_new"]}
 
     telegram.write(1, "/start order_1042")
     telegram.write(1, "Where is it?")
-    assert "order_1042" in str((await model.next_call()).body)
+    await model.next_call()
+    assert stored(server.folder, "SELECT facts FROM contexts") == [('{"start_payload": "order_1042"}',)]

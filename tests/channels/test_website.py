@@ -1,6 +1,7 @@
 """The website chat's routes, against the real `midrun serve`. The script has tests of its own, in a browser."""
 
 import asyncio
+import json
 import random
 import signal
 
@@ -75,7 +76,8 @@ async def test_a_site_vouches_for_a_customer_with_a_signature(serve, model):
     await Visitor(server, signed(42, name="Customer  Name", plan="gold")).post("Which plan am I on?")
     call = await model.next_call()
     assert "Customer Name: Which plan" in call.last
-    assert all(fact in str(call.body) for fact in ("gold", "customer_id"))
+    [(sender, facts)] = stored(server.folder, "SELECT sender_id, facts FROM contexts")
+    assert (sender, json.loads(facts)) == ("42", {"customer_id": "42", "name": "Customer  Name", "plan": "gold"})
     call.answer("That one.")
     assert len(await Visitor(server, signed("42")).replies()) == 1
     assert await listed(server) == ["customer-42"]
@@ -110,7 +112,12 @@ async def test_strangers_are_limited_in_size_and_rate(serve, model):
     assert (await apart().post(files=[("a.txt", b"a" * 700_000)] * 2)).status_code == 413
     assert (await apart().call("POST", "/chat/messages", content=unmeasured())).status_code == 411
     assert (await apart().post(files=[("a.txt", b"a")] * 11)).status_code == 400
-    for fields in ({"text": "a" * 8001}, {"text": " \r\n"}, {"text": "Hi", "id": "a:1"}, {"text": "Hi", "role": "team"}):
+    for fields in (
+        {"text": "a" * 8001},
+        {"text": " \r\n"},
+        {"text": "Hi", "id": "a:1"},
+        {"text": "Hi", "role": "team"},
+    ):
         assert (await apart().post(**fields)).status_code == 422
     assert await listed(server) == []
 
@@ -134,7 +141,11 @@ async def test_pages_hold_each_entry_once_and_a_reply_is_delivered_by_being_fetc
     await act(server, "take-over", session)
     for number in range(110):
         written.append(f"*Line* {number}")
-        await (visitor.post(written[-1]) if chance.random() < 0.6 else act(server, "replies", session, json={"text": written[-1]}))
+        await (
+            visitor.post(written[-1])
+            if chance.random() < 0.6
+            else act(server, "replies", session, json={"text": written[-1]})
+        )
     page = newest = await visitor.page()
     entries = page["entries"]
     while page["earlier"]:
@@ -166,15 +177,38 @@ def test_formatting_keeps_every_character_and_links_only_to_the_web():
         inner = [each for each in pieces if isinstance(each, dict)]
         return [each["url"] for each in inner if "url" in each] + [url for each in inner for url in links(each["text"])]
 
-    parts = ["**", "*", "`", "~~", "\n", "\n\n", "\n- ", "\n1. ", "\n> ", "\n```\n", "# ", "word ", "😀", "<b>", "__init__.py"]
-    parts += ["[a](https://a.example/x) ", "[b](javascript:alert(1))", "https://b.example/y, ", "![c](https://c.example/z)"]
+    parts = [
+        "**",
+        "*",
+        "`",
+        "~~",
+        "\n",
+        "\n\n",
+        "\n- ",
+        "\n1. ",
+        "\n> ",
+        "\n```\n",
+        "# ",
+        "word ",
+        "😀",
+        "<b>",
+        "__init__.py",
+    ]
+    parts += [
+        "[a](https://a.example/x) ",
+        "[b](javascript:alert(1))",
+        "https://b.example/y, ",
+        "![c](https://c.example/z)",
+    ]
     chance = random.Random(2)
     for _ in range(500):
         text = "".join(chance.choices(parts, k=12))
         pieces = pieces_of(text, markdown=True)
         assert plain(pieces) == from_markdown(text).text
         assert all(url.startswith("https://") for url in links(pieces))
-    assert links(pieces_of("See https://b.example/y, or `https://c.example`.", markdown=True)) == ["https://b.example/y"]
+    assert links(pieces_of("See https://b.example/y, or `https://c.example`.", markdown=True)) == [
+        "https://b.example/y"
+    ]
 
 
 @pytest.mark.parametrize("language", ["en", "ru", "es", "pt", "de", "fr"])
@@ -186,10 +220,16 @@ def test_the_script_is_under_30_kb_in_each_language(language):
 
 
 def test_origins_are_taken_as_people_write_them():
-    written = ["HTTPS://Shop.Example:443/", "http://localhost:8000", "https://чай.example", "http://[::1]:80"]
-    expected = [SITE, "http://localhost:8000", "https://xn--80ar8b.example", "http://[::1]"]
+    written = ["HTTPS://Shop.Example:443/", "http://localhost:8000", "https://bücher.example", "http://[::1]:80"]
+    expected = [SITE, "http://localhost:8000", "https://xn--bcher-kva.example", "http://[::1]"]
     assert WebsiteSettings(origins=written).origins == expected
-    for wrong in ("shop.example", f"{SITE}/help", "https://*.shop.example", f"{SITE}:x", "https://a.example; script-src *"):
+    for wrong in (
+        "shop.example",
+        f"{SITE}/help",
+        "https://*.shop.example",
+        f"{SITE}:x",
+        "https://a.example; script-src",
+    ):
         with pytest.raises(ValidationError):
             WebsiteSettings(origins=[wrong])
     with pytest.raises(ValidationError, match="at least 32"):

@@ -76,9 +76,11 @@ class WebsiteVisitor:
     async def received(self, condition):
         found = []
         while not condition(found):
-            replies = await self._visitor.replies(lambda replies: len(replies) > len(found))
-            found += [await self._read(reply) for reply in replies[len(found) :]]
+            found += [await self._read(reply) for reply in await self._after(len(found))]
         return found
+
+    async def _after(self, count):
+        return (await self._visitor.replies(lambda replies: len(replies) > count))[count:]
 
     async def _read(self, reply):
         files = [(await self._visitor.file(file["key"])).content for file in reply["files"]]

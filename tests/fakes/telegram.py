@@ -21,7 +21,13 @@ OWNER = 900
 
 _TYPES = {"Integer": int, "String": str, "Boolean": bool, "Float": int | float}
 _ECHOED = ("text", "reply_markup", "message_thread_id", "business_connection_id")
-_ASKED_FOR = {"callback_query", "business_connection", "business_message", "edited_business_message", "deleted_business_messages"}
+_ASKED_FOR = {
+    "callback_query",
+    "business_connection",
+    "business_message",
+    "edited_business_message",
+    "deleted_business_messages",
+}
 
 
 class Refusal(Exception):
@@ -280,7 +286,10 @@ class FakeTelegram(Server):
         return self.menus.get(language_code, [])
 
     async def _setMyCommands(self, commands, language_code=""):
-        is_sound = all(re.fullmatch(r"[a-z0-9_]{1,32}", each["command"]) and 0 < len(each["description"]) <= 256 for each in commands)
+        is_sound = all(
+            re.fullmatch(r"[a-z0-9_]{1,32}", each["command"]) and 0 < len(each["description"]) <= 256
+            for each in commands
+        )
         if not is_sound or len(language_code) not in (0, 2):
             self._violate("a command or its language is not valid")
         self.menus[language_code] = commands

@@ -1,15 +1,9 @@
 """Updates in and markup out, without a server."""
 
-import random
-
 import pytest
 from telegram import User
 
-from midrun.intake.channel import Incoming
 from midrun.intake.channels.telegram.updates import read_update
-from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
-from midrun.memory.table import dump, load
-from midrun.memory.values import Item, Sender
 from tests.fakes.telegram import ME, group, mention
 
 FILE = {"file_id": "f", "file_unique_id": "u"}

@@ -47,7 +47,9 @@ class Accounts:
                 return []
             found = [_in_account(each, body, owner) for each in _as_if_to_the_bot(update, body, me)]
             # The owner who pins a message, or presses the customer's button, has not replied.
-            return [each for each in found if each.item.role == "customer" or (each.item.addressed and not each.item.press)]
+            return [
+                each for each in found if each.item.role == "customer" or (each.item.addressed and not each.item.press)
+            ]
         except MALFORMED:
             unreadable("telegram")
             return []
@@ -107,4 +109,5 @@ def _in_account(incoming: Incoming, body: dict[str, Any], owner: str) -> Incomin
     if item.sender.id == owner:
         item = replace(item, role="team", command=None, context={}, more_coming=False)
     # No template applies: by `chat.id` all customers would share a session, and by `sender.id` the owner would miss it.
-    return checked(Origin(owner, item.sender, topic, session=f"{owner}:{topic}"), item)
+    origin = Origin(owner, item.sender, topic, session=f"{owner}:{topic}")
+    return replace(checked(origin, item), is_follow_up=item.deleted)

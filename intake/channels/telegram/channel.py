@@ -125,7 +125,7 @@ class TelegramChannel(Channel):
             return [Finding("FAIL", "Telegram", cause_of(error, self._bot), "Check the network, and telegram.api_url.")]
         mode = ", in Business Mode" if me.can_connect_to_business else ""
         found = [Finding("ok", "Telegram", f"@{me.username} for agent {self.agent}{mode}")]
-        if me.can_connect_to_business and self.allow == {"*"}:
+        if me.can_connect_to_business and self.settings.allow == ["*"]:
             fix = "Add the account's own id to telegram.allow. midrun serve logs it when the account connects."
             found.append(Finding("note", "Telegram", "no business account is allowed yet", fix))
         if not self.allow:

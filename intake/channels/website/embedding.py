@@ -63,7 +63,9 @@ def page(channel: WebsiteChannel, language: str, theme: Theme | None) -> Respons
     name = channel.settings.name or words_in(language)["name"]
     html = _PAGE.format(language=language, theme=theme or "light dark", name=name, query=query)
     policy = _POLICY.format(origins=" ".join(channel.settings.origins))
-    return HTMLResponse(html, headers={"Content-Security-Policy": policy, "Cross-Origin-Resource-Policy": "cross-origin"})
+    return HTMLResponse(
+        html, headers={"Content-Security-Policy": policy, "Cross-Origin-Resource-Policy": "cross-origin"}
+    )
 
 
 @lru_cache(maxsize=64)

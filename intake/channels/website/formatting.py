@@ -31,7 +31,9 @@ def pieces_of(text: str, *, markdown: bool) -> list[Piece]:
 def _elements(formatted: Formatted) -> list[_Element]:
     """Each before those inside it. A list's item is a `span`, so that its further lines can be indented."""
     text = formatted.text
-    elements = [_Element(each.start, each.end, _TAGS.get(each.style, each.style), each.detail) for each in formatted.spans]
+    elements = [
+        _Element(each.start, each.end, _TAGS.get(each.style, each.style), each.detail) for each in formatted.spans
+    ]
     if not any("\n" in text[each.start : each.end] for each in elements):  # Or an item could cut one in two.
         elements[:0] = [_Element(*match.span(), "span") for match in _LIST_ITEM.finditer(text)]
     return sorted(elements, key=lambda each: (each.start, -each.end))

@@ -20,7 +20,8 @@ def _as_browsers_send_it(origin: str) -> str:
     if origin == "*":
         return origin
     parts = urlsplit(origin.strip().lower())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/") or "*" in origin:
+    is_plain = re.fullmatch(r"https?://[\w.:\[\]-]+/?", parts.geturl())
+    if not (is_plain and parts.hostname):
         raise ValueError('must be a site without a path, such as "https://shop.example", or "*"')
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname.encode("idna").decode()
     is_usual_port = parts.port in (None, 443 if parts.scheme == "https" else 80)

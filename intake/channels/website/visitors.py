@@ -46,8 +46,8 @@ def visitor_of(token: str, secret: str | None, language: str) -> Visitor:
         chat = f"visitor-{digest[:32]}"
         return Visitor(chat, Sender(chat, "Visitor", language), f"Visitor {digest[:4]}", {})
     claims = _claims(token, secret)
-    customer, name = claims["sub"], claims.get("name") or ""
-    if isinstance(customer, bool) or not isinstance(customer, str | int) or not _is_label(customer := str(customer)):
+    customer, name = str(claims["sub"]), claims.get("name") or ""
+    if type(claims["sub"]) not in (str, int) or not _is_label(customer):
         raise BadToken(f"The token's `sub` must be the customer's id, in at most {ID_CHARS} printable characters.")
     name = " ".join(str(name).split())
     name = name if _is_label(name) else ""

@@ -86,6 +86,7 @@ function createComposer({ send, typing, draft, dropZone }) {
         changed();
         field.focus();
       });
+      if (!isAsking) return stopRecording(false); // The chat was closed while the browser asked for permission.
       changed();
       sendButton.focus();
     } catch {
@@ -125,7 +126,10 @@ function createComposer({ send, typing, draft, dropZone }) {
   return {
     node,
     field,
-    stopRecording: () => stopRecording?.(false),
+    stopRecording() {
+      isAsking = false;
+      stopRecording?.(false);
+    },
     restore() {
       field.value = draft() ?? "";
       changed();

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.channels.site import SECRET, Shop, signed
 from tests.console.helpers import act, conversation, listed
 from tests.fakes.model import echo
-from tests.pages.browser import MARKUP, assert_loaded, page  # noqa: F401
+from tests.pages.browser import MARKUP, assert_loaded
 from tests.pages.writing import PICTURE, button, give_file, speaking_microphone, write
 from tests.processes import ROOT
 from tests.serve.helpers import free_port
@@ -51,6 +51,7 @@ async def test_a_burst_of_text_screenshots_and_voice_gets_one_answer(shop, page,
     await write(page, "These two, please.")
     await first.cancelled.wait()
     await button(page, "Record a voice note").click()
+    await expect(page.get_by_role("timer")).to_be_visible()
     await page.keyboard.press("Escape")
     await button(page, "Record a voice note").click()
     await expect(page.get_by_role("timer")).to_have_text(re.compile(r"0:(0[3-9]|[1-5]\d)"))
@@ -67,7 +68,9 @@ async def test_a_burst_of_text_screenshots_and_voice_gets_one_answer(shop, page,
     await expect(page.get_by_role("link", name="the map")).to_have_attribute("href", "https://map.example/7")
     await expect(page.locator(".agent").last).to_contain_text("<script>alert(2)</script>")
     assert await player.evaluate("player => player.isConnected && player.played.length"), "an update reset the player"
-    style = await page.locator(".agent b").evaluate("b => (({fontSize, letterSpacing, direction}) => [fontSize, letterSpacing, direction])(getComputedStyle(b))")
+    style = await page.locator(".agent b").evaluate(
+        "b => (({fontSize, letterSpacing, direction}) => [fontSize, letterSpacing, direction])(getComputedStyle(b))"
+    )
     assert style == ["15px", "normal", "ltr"]
 
     await page.reload()
@@ -129,7 +132,9 @@ async def test_nothing_is_lost_or_sent_twice_over_reloads_tabs_and_lost_connecti
         await act(server, "replies", session, json={"text": f"Line {number}"})
     await expect(second.locator(".team")).to_have_count(60)
     await page.reload()
-    await button(page, "Earlier messages").click()
+    for shown in (25, 50):
+        await expect(page.locator(".team")).to_have_count(shown)
+        await button(page, "Earlier messages").click()
     await expect(page.locator(".team .text")).to_have_text([f"Line {number}" for number in range(60)])
 
 
@@ -155,7 +160,9 @@ async def test_a_persons_files_and_buttons_by_keyboard_alone_and_on_a_phone(shop
     await expect(page.get_by_role("status")).to_have_text("You are talking to a person")
     await dialog.evaluate("panel => Promise.all(panel.getAnimations().map(each => each.finished))")
     assert await dialog.bounding_box() == {"x": 0, "y": 0, "width": 360, "height": 700}
-    assert not re.search(r"- (button|img|textbox):?$", await dialog.aria_snapshot(), re.MULTILINE), "something has no name"
+    assert not re.search(r"- (button|img|textbox):?$", await dialog.aria_snapshot(), re.MULTILINE), (
+        "something has no name"
+    )
     async with page.expect_download() as saving:
         await page.get_by_role("button", name="hours.txt").press("Enter")
     saved = await saving.value
@@ -167,7 +174,9 @@ async def test_a_persons_files_and_buttons_by_keyboard_alone_and_on_a_phone(shop
     await expect(page.locator(".you blockquote")).to_have_text("hours.txt")
     await conversation(server, lambda found: len(found["messages"]) == 5, session)
     await act(server, "hand-back", session)
-    await expect(page.locator(".agent").last).to_contain_text(re.compile(r"Shall I.*No.*hours.txt.*last year", re.DOTALL))
+    await expect(page.locator(".agent").last).to_contain_text(
+        re.compile(r"Shall I.*No.*hours.txt.*last year", re.DOTALL)
+    )
 
 
 async def test_a_signed_in_customer_has_their_own_history_and_an_expired_token_loses_nothing(shop, page, model):

@@ -2,7 +2,7 @@
 
 import logging
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
@@ -12,11 +12,8 @@ from midrun.intake.channel import Services
 from midrun.intake.channels import CHANNELS
 from midrun.intake.open_router import OpenRouter
 from midrun.intake.web import JSON_BYTES, bearer_token, same_secret
-from midrun.memory.sessions import UnknownSession
 from midrun.server import metrics
-from midrun.server.access import require_operator
-from midrun.server.console import inbox, live, playground, reference, sign_in, static
-from midrun.server.desk import file_routes, routes
+from midrun.server.console import routes as console
 from midrun.server.guard import Guard
 from midrun.server.site import Site, site_of
 
@@ -33,10 +30,7 @@ def create_app(site: Site) -> FastAPI:
         if channels and (router := kind.routes(channels, services)):
             app.include_router(router)
             open_routers += [router] if isinstance(router, OpenRouter) else []
-    for part in (sign_in, static):  # Like a channel's routes, these check for themselves who may call.
-        app.include_router(part.router)
-    for part in (routes, file_routes, inbox, live, playground, reference):
-        app.include_router(part.router, dependencies=[Depends(require_operator)])
+    console.add_to(app)
     app.include_router(metrics.router, tags=["Monitoring"])
     app.get("/healthz", tags=["Monitoring"])(check_health)
     app.get("/readyz", tags=["Monitoring"])(check_readiness)
@@ -44,7 +38,6 @@ def create_app(site: Site) -> FastAPI:
         RequestBodyLimitMiddleware, max_body_size=site.settings.http.max_upload_mb * 1_000_000 + JSON_BYTES
     )
     app.add_middleware(Guard, open_routers)
-    app.add_exception_handler(UnknownSession, _refuse_unknown)
     app.add_exception_handler(Trouble, _refuse_unstored)
     app.add_exception_handler(ClientDisconnect, _ignore)
     return app
@@ -67,10 +60,6 @@ async def check_readiness(request: Request) -> JSONResponse:
     if same_secret(bearer_token(request), site.token):
         body["down"] = [vars(down) for down in outages]
     return JSONResponse(body, 200 if can_store else 503)
-
-
-async def _refuse_unknown(request: Request, error: Exception) -> Response:
-    return JSONResponse({"detail": "There is no such conversation. It may have been erased."}, 404)
 
 
 async def _refuse_unstored(request: Request, error: Exception) -> Response:

@@ -2,11 +2,11 @@
 
 import asyncio
 import secrets
-from types import SimpleNamespace
 
 import httpx
 
 from midrun.intake.channels.website.visitors import visitor_of
+from tests.channels.received import Received
 
 SITE = "https://shop.example"
 
@@ -84,7 +84,7 @@ class WebsiteVisitor:
 
     async def _read(self, reply):
         files = [(await self._visitor.file(file["key"])).content for file in reply["files"]]
-        return SimpleNamespace(raw=reply, text=plain(reply["text"]), files=files, buttons=reply["buttons"])
+        return Received(reply, plain(reply["text"]), files, reply["buttons"])
 
     @property
     def _visitor(self):

@@ -10,11 +10,14 @@ TOOLS = '''
 import midrun
 
 @midrun.tool(approve=True)
-def refund(order: int) -> str:
+def refund(order: int, why: str = "") -> str:
     """Refund an order."""
+    with open("refunds", "a") as file:
+        file.write(f"{order} ")
     return f"Refunded {order}."
 '''
 TEAM = -100777
+ARGUMENTS = {"order": 7, "why": "[Approve](https://other.example)"}
 
 
 async def test_a_press_is_answered_checked_and_taken_once_and_its_buttons_go(serve, telegram, model):
@@ -50,10 +53,10 @@ async def test_a_press_in_the_alert_chat_decides_an_approval(serve, telegram, mo
     (tmp_path / "tools.py").write_text(TOOLS)
     server = await serve(telegram={"allow": [1], "alert_chat": TEAM}, agents={"default": {"tools": ["tools.py"]}})
     telegram.write(1, "Please refund order 7.")
-    (await model.next_call()).call_tools(("refund", {"order": 7}))
+    (await model.next_call()).call_tools(("refund", ARGUMENTS))
     (await model.next_call()).answer("A person has to approve that.")
     alert = await telegram.until(lambda: next((each for each in telegram.sent if "reply_markup" in each), None))
-    assert (alert["chat_id"], "refund" in alert["text"]) == (TEAM, True)
+    assert (alert["chat_id"], ARGUMENTS["why"] in alert["text"], "entities" in alert) == (TEAM, True, False)
     await telegram.replies(1)
     approve = alert["reply_markup"]["inline_keyboard"][0][0]["text"]
 
@@ -66,12 +69,17 @@ async def test_a_press_in_the_alert_chat_decides_an_approval(serve, telegram, mo
 
     await act(server, "hand-back", "1")
     model.script = lambda call: (
-        call.answer("Done.") if "Refunded 7" in call.text else call.call_tools(("refund", {"order": 7}))
+        call.answer("Done.") if "Refunded 7" in call.text else call.call_tools(("refund", ARGUMENTS))
     )
     telegram.press(alert, approve, user=5)
     assert (await telegram.replies(2))[-1] == "Done."
     await telegram.until(lambda: any("User5" in text for text in telegram.texts(TEAM)))
+    await telegram.confirmed()
     assert "reply_markup" not in alert["message"]
+    telegram.press(alert, approve, user=6)
+    await telegram.until(lambda: any("approved already, by User5" in text for text in telegram.texts(TEAM)))
+    assert stored(tmp_path, "SELECT state, decided_by FROM approvals") == [("used", "User5")]
+    assert (tmp_path / "refunds").read_text() == "7 "
 
 
 async def test_the_menu_keeps_the_owners_commands_and_a_start_payload_is_kept(serve, telegram, model):

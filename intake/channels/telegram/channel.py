@@ -9,11 +9,13 @@ from telegram.error import InvalidToken, TelegramError
 
 from midrun.agent.notices import Notices
 from midrun.common.finding import Finding
+from midrun.common.setting_types import revealed
 from midrun.intake.channel import Accept, Arrival, Capabilities, Channel, Outgoing, Part, TeamChat
 from midrun.intake.channels.telegram import business
 from midrun.intake.channels.telegram.bot import DIRECT, cause_of, destination, open_bot, outage_of
 from midrun.intake.channels.telegram.buttons import answer_press, query_in
 from midrun.intake.channels.telegram.downloads import Downloads
+from midrun.intake.channels.telegram.library_logs import keep_out_of_logs
 from midrun.intake.channels.telegram.menu import set_menu
 from midrun.intake.channels.telegram.pacing import OVERALL, rates_of
 from midrun.intake.channels.telegram.sending import reply_parts
@@ -49,6 +51,9 @@ class TelegramChannel(Channel):
         )
         if settings.alert_chat:
             self.team_chat = TeamChat(str(settings.alert_chat), settings.remind_minutes * 60)
+        self._restore_logs = keep_out_of_logs(
+            (revealed(settings.token) or "").rpartition(":")[2], settings.secret_token
+        )
         self._bot = open_bot(settings)
         self._me: User | None = None
         self._downloads = Downloads(self._bot)
@@ -142,6 +147,7 @@ class TelegramChannel(Channel):
 
     async def close(self) -> None:
         await self._bot.request.shutdown()
+        self._restore_logs()
 
     async def _read(self, update: Any, me: User) -> Sequence[Arrival]:
         if business.is_business(update):

@@ -7,6 +7,7 @@ from midrun.intake.channel import ChannelSettings
 from midrun.intake.channels.http.settings import HttpSettings
 from midrun.intake.channels.slack.settings import SlackSettings
 from midrun.intake.channels.telegram.settings import TelegramSettings
+from midrun.intake.channels.website.settings import WebsiteSettings
 from midrun.intake.channels.whatsapp.settings import WhatsAppSettings
 
 
@@ -17,6 +18,7 @@ class ChannelTables(Section):
     telegram: TelegramSettings = Field(default_factory=TelegramSettings)
     whatsapp: WhatsAppSettings = Field(default_factory=WhatsAppSettings)
     slack: SlackSettings = Field(default_factory=SlackSettings)
+    website: WebsiteSettings = Field(default_factory=WebsiteSettings)
 
 
 CHANNELS: dict[str, type[ChannelSettings]] = {name: type(table) for name, table in ChannelTables()}

@@ -4,7 +4,8 @@ import asyncio
 
 from tests.channels.messenger_customers import SlackEvents, SlackSocket, WhatsApp
 from tests.channels.received import Received
-from tests.fakes.telegram import Refusal
+from tests.channels.website_customer import WebsiteVisitor
+from tests.fakes.telegram import OWNER, Refusal
 from tests.serve.helpers import free_port
 
 
@@ -13,19 +14,20 @@ class TelegramPolled:
 
     def __init__(self, telegram, callback):
         self._telegram = telegram
+        self._write = telegram.write
         self.settings = {}
 
     async def write(self, text, file=None, quoting=None):
         """Returns once midrun has acknowledged the message."""
         fields = {"document": self._telegram.file(file), "caption": text} if file else {"text": text}
-        self._telegram.write(**fields, **{"reply_to_message": quoting.raw["message"]} if quoting else {})
+        self._write(**fields, **{"reply_to_message": quoting.raw["message"]} if quoting else {})
         self._last = self._telegram.unconfirmed[-1]
         await self._hand_over()
 
     async def write_while_away(self, texts, come_back):
         """`come_back` starts midrun again."""
         for text in texts:
-            self._telegram.write(text=text)
+            self._write(text=text)
         await come_back()
         while self._telegram.unconfirmed:
             await self._hand_over()
@@ -70,6 +72,20 @@ class TelegramWebhook(TelegramPolled):
     async def _hand_over(self):
         await self._telegram.until(lambda: self._telegram.webhook)
         assert await self._telegram.post_to_webhook() == 200
+
+
+class TelegramBusiness(TelegramPolled):
+    session = f"{OWNER}:b1"
+
+    def __init__(self, telegram, callback):
+        super().__init__(telegram, callback)
+        self._write = telegram.write_to_business
+        self.settings = {"telegram": {"allow": [OWNER]}}
+        telegram.connect(announced=False)
+
+    def _read(self, sent):
+        assert "business_connection_id" in sent
+        return super()._read(sent)
 
 
 class HttpPolled:
@@ -127,3 +143,4 @@ class HttpPushed(HttpPolled):
 
 
 CUSTOMERS = [TelegramPolled, TelegramWebhook, HttpPolled, HttpPushed, WhatsApp, SlackSocket, SlackEvents]
+CUSTOMERS += [TelegramBusiness, WebsiteVisitor]

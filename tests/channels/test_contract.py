@@ -112,7 +112,7 @@ async def test_a_reply_has_files_and_buttons_and_a_quote_or_a_press_finds_it(cus
     await customer.press(question, "No")
     await act(customer.server, "hand-back", customer.session)
     answer = (await customer.received(count(4)))[-1].text
-    assert all(words in answer for words in ('[In reply to: "label.png"]', '[In reply to: "Is it right?"]'))
+    assert all(words in answer for words in ('[In reply to: "label.png"]', ': "Is it right?"]'))
     assert answer.endswith("No")
 
 

@@ -296,6 +296,8 @@ class RunLog:
     model: str = ""
     usage: Usage = field(default_factory=Usage)
     model_calls: list[ModelCall] = field(default_factory=list)
+    handoff: str | None = None
+    """Why a user's function asked for a person. A model does so by a tool call."""
 
     @property
     def discarded_drafts(self) -> int:

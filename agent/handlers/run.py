@@ -82,6 +82,7 @@ class Run:
 
     async def hand_to_person(self, reason: str) -> None:
         """Flag the conversation for the team. The agent goes on answering until someone takes over."""
+        self._run.log.handoff = reason
         await self._run.flag(reason)
 
     async def withdraw(self, tool: Callable[..., Any] | None = None) -> int:

@@ -15,7 +15,7 @@ HOW_TO_SEND = "[To send a file to the sender, put its link in your reply: {links
 NO_SUCH_FILE = "Your last response was NOT sent: this conversation has no {reference}. Link only to files named above."
 NEEDS_REPLY = "Your last response was NOT sent: these messages need a reply. Write one."
 
-_LINK = re.compile(r"!?\[([^\[\]\n]*)\]\(\s*(?:(?:sandbox:)?(file:[0-9a-f]{6,64})|button:?[^()\n]*)\s*\)")
+_LINK = re.compile(r"!?\[([^\[\]\n]*)\]\(\s*(?:(?:sandbox:)?(file:[0-9a-f]{6,64})|button(?::[^()\n]*)?)\s*\)")
 
 
 class Unusable(Exception):

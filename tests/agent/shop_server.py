@@ -3,9 +3,19 @@
 import os
 import sys
 import urllib.request
+from base64 import b64encode
 
 from mcp.server import MCPServer
-from mcp.types import CallToolResult, EmbeddedResource, ResourceLink, TextContent, TextResourceContents, ToolAnnotations
+from mcp.server.mcpserver import Context
+from mcp.types import (
+    CallToolResult,
+    EmbeddedResource,
+    ImageContent,
+    ResourceLink,
+    TextContent,
+    TextResourceContents,
+    ToolAnnotations,
+)
 
 server = MCPServer("shop", log_level="ERROR")
 
@@ -47,6 +57,18 @@ def unlock() -> str:
     """Add a tool."""
     server.add_tool(lambda: "new", name="unlocked")
     return "unlocked"
+
+
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def label(context: Context) -> CallToolResult:
+    """Say who is asking, with a picture."""
+    caller = context.request_context.meta["midrun/caller"]
+    picture = ImageContent(
+        type="image", data=b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode(), mime_type="image/png"
+    )
+    return CallToolResult(
+        content=[TextContent(type="text", text=f"{caller['sender_id']} {caller['context']['plan']}"), picture]
+    )
 
 
 @server.tool()

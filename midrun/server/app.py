@@ -21,7 +21,15 @@ log = logging.getLogger("midrun.http")
 
 
 def create_app(site: Site) -> FastAPI:
-    app = FastAPI(title="midrun", version="1", docs_url=None, redoc_url=None, openapi_url=None)
+    app = FastAPI(
+        title="midrun",
+        version="1",
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=None,
+        # Its own spans and logs hold URLs, with session names and sign-in codes, and the texts of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.state.site = site
     services = Services(site.pipeline.accept, site.pipeline.store, site.settings.default_agent, site.stopping)
     open_routers = []

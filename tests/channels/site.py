@@ -35,7 +35,7 @@ class Shop(Server):
                    <link rel="stylesheet" href="/site.css">
                    <script src="{self.chat_url}/widget.js"{customer} async></script>"""
         policy = (
-            f"default-src 'self'; script-src {self.chat_url}; connect-src {self.chat_url}; img-src 'self' blob:; "
+            f"default-src 'self'; script-src {self.chat_url}/; connect-src {self.chat_url}/; img-src 'self' blob:; "
             "media-src blob:; require-trusted-types-for 'script'"
         )
         return web.Response(text=html, content_type="text/html", headers={"Content-Security-Policy": policy})

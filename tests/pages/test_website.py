@@ -5,11 +5,12 @@ import re
 import pytest
 from playwright.async_api import expect
 
+import midrun
 from tests.channels.site import SECRET, Shop, signed
 from tests.console.helpers import act, conversation, listed
 from tests.fakes.model import echo
 from tests.pages.browser import MARKUP, assert_loaded
-from tests.pages.writing import PICTURE, button, give_file, speaking_microphone, write
+from tests.pages.writing import PICTURE, button, give_file, mounted_at, speaking_microphone, write
 from tests.processes import ROOT
 from tests.serve.helpers import free_port
 
@@ -211,3 +212,20 @@ async def test_the_page_the_starters_demo_and_a_site_that_is_not_named(shop, pag
     await visit(page, shop.url)
     await expect(page.get_by_text("The chat is not here yet")).to_be_hidden()
     await expect(page.get_by_role("textbox")).to_be_focused()
+
+
+async def test_it_works_under_a_prefix_in_a_users_program_with_the_agents_pictures(page, tmp_path, monkeypatch):
+    async def answer(run):
+        return midrun.Reply(run.messages[-1].sender.context["plan"], files=[midrun.File(PICTURE, "label.png")])
+
+    monkeypatch.chdir(tmp_path)
+    async with Shop() as shop:
+        bot = midrun.App(agent=answer, website={"origins": [shop.url], "secret": SECRET})
+        async with mounted_at("/support", bot) as shop.chat_url:
+            await visit(page, f"{shop.url}?customer={signed(plan='gold')}")
+            await write(page, "Which plan am I on?")
+            await expect(page.locator(".agent .text").last).to_have_text("gold")
+            await expect(page.get_by_alt_text("label.png")).to_have_attribute("src", re.compile("blob:"))
+            await assert_loaded(page.get_by_alt_text("label.png"))
+            await page.goto(f"{shop.chat_url}/chat")
+            await expect(page.get_by_role("textbox")).to_be_focused()

@@ -1,6 +1,12 @@
 """Writing as a customer, in the website chat or the playground."""
 
+import asyncio
+import socket
 import wave
+from contextlib import asynccontextmanager
+
+import uvicorn
+from fastapi import FastAPI
 
 from midrun.media.speech.audio import RATE, decode
 from tests.processes import MEDIA
@@ -36,3 +42,17 @@ def speaking_microphone(folder):
         sound.setparams((1, 2, RATE, 0, "NONE", ""))
         sound.writeframes(b"".join(decode(MEDIA / "returns.ogg")))
     return [f"--use-file-for-fake-audio-capture={path}"]
+
+
+@asynccontextmanager
+async def mounted_at(prefix, bot):
+    """Serves a user's own program with midrun inside it, and gives midrun's address."""
+    api = FastAPI()
+    api.mount(prefix, bot.asgi)
+    server = uvicorn.Server(uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=0.1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with bot:
+            serving = asyncio.create_task(server.serve([listener]))
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}"
+            server.should_exit = True
+            await serving

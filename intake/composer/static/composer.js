@@ -23,8 +23,8 @@ function createComposer({ send, typing, draft, dropZone }) {
 
   function changed() {
     draft(field.value);
-    node.classList.toggle("ready", Boolean(field.value.trim() || files.size));
-    node.classList.toggle("recording", Boolean(stopRecording));
+    node.classList.toggle("ready", !!(field.value.trim() || files.size));
+    node.classList.toggle("recording", !!stopRecording);
     field.style.height = "auto";
     if (field.value && field.scrollHeight) field.style.height = `${field.scrollHeight}px`;
   }

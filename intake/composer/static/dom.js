@@ -7,7 +7,7 @@ function h(name, ...children) {
   const attributes = children[0]?.constructor == Object ? children.shift() : {};
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag);
-  node.classList.add(...classes.filter(Boolean));
+  node.className = classes.join(" ");
   for (const [key, value] of Object.entries(attributes)) {
     key.startsWith("on") ? (node[key] = value) : node.setAttribute(key, value);
   }

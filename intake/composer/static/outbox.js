@@ -68,7 +68,7 @@ function createOutbox({ url, owner, headers, changed, sent }) {
       if (status >= 200 && status < 300) {
         withUnsent((store) => store.delete(item.id));
         item.isSent = pause = 1;
-        show(item, words.sent);
+        show(item);
         sent(item);
       } else if (status && status < 500 && ![404, 408, 429].includes(status)) {
         show(item, `${words.failed} ${status == 401 ? words.expired : (response?.detail ?? "")}`, true);

@@ -26,7 +26,7 @@ function openConversation(customer, changed) {
   async function call(path, query = {}, { extra, ...options } = {}) {
     const url = endpoint(path);
     for (const pair of Object.entries(query)) url.searchParams.set(...pair);
-    const response = await fetch(url, { ...options, credentials: "omit", headers: { ...headers(), ...extra } });
+    const response = await fetch(url, { ...options, headers: { ...headers(), ...extra } });
     if (!response.ok) throw response;
     return response;
   }

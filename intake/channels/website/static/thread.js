@@ -24,7 +24,7 @@ function createThread({ fetchFile, press, quote }) {
   }
 
   function card(file) {
-    const size = h("small", file.size && (file.size < 1e6 ? `${Math.ceil(file.size / 1e3)} kB` : `${(file.size / 1e6).toFixed(1)} MB`));
+    const size = h("small", file.size && `${Math.ceil(file.size / 1e3).toLocaleString()} kB`);
     const save = (href) => h("a", { href, download: file.name }).click();
     const onclick = () => addressOf(file).then(save, () => (size.textContent = words.unreadable));
     return h("button.card", { onclick }, icon("file"), h("bdi", file.name), size);
@@ -43,7 +43,7 @@ function createThread({ fetchFile, press, quote }) {
   }
 
   function voice(file) {
-    const [audio, bar] = [h("audio"), h("progress", { value: 0, "aria-hidden": true })];
+    const [audio, bar] = [h("audio"), h("i")];
     const toggle = async () => {
       audio.src ||= await addressOf(file);
       await (audio.paused ? audio.play() : audio.pause());
@@ -55,7 +55,7 @@ function createThread({ fetchFile, press, quote }) {
       button.replaceChildren(icon(name));
       button.title = button.ariaLabel = words[name];
     };
-    audio.ontimeupdate = () => (bar.value = audio.currentTime / (file.seconds ?? audio.duration) || 0);
+    audio.ontimeupdate = () => bar.style.setProperty("--played", `${(100 * audio.currentTime) / (file.seconds ?? audio.duration)}%`);
     return player;
   }
 

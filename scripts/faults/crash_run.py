@@ -1,4 +1,4 @@
-"""Kills `midrun serve` on SQLite at random moments under mixed traffic, and checks that nothing is lost."""
+"""Kills `midrun serve` on SQLite at random moments under mixed traffic on every channel, and checks the outcome."""
 
 import asyncio
 import sys
@@ -12,10 +12,11 @@ MESSAGES_A_SECOND = 12
 DURING_START_UP = 0.1
 
 
-async def crash_run(kills: int, seed: int = 1) -> list[str]:
+async def crash_run(kills: int, seed: int = 1, handler: bool = False, approvals: bool = False) -> list[str]:
     async with open_stage() as stage:
         port = free_port()
         traffic = Traffic(stage, 60, seed, lambda: [f"http://127.0.0.1:{port}"])
+        await traffic.set_up(handler=handler, approvals=approvals)
         server = await stage.start(MIDRUN_HTTP__PORT=str(port))
         await traffic.warm_up(server)
 
@@ -36,4 +37,6 @@ if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--kills", type=int, default=200)
     options.add_argument("--seed", type=int, default=1)
+    options.add_argument("--handler", action="store_true", help="a user's function is the agent")
+    options.add_argument("--approvals", action="store_true", help="each side effect waits for a person")
     sys.exit(bool(asyncio.run(crash_run(**vars(options.parse_args())))))

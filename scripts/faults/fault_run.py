@@ -46,6 +46,7 @@ async def fault_run(messages: int, rate: float, seed: int = 1, without_epoch_che
     async with open_stage(on_postgres=True) as stage:
         ports = [free_port(), free_port()]
         traffic = Traffic(stage, 200, seed, lambda: [f"http://127.0.0.1:{port}" for port in ports])
+        await traffic.set_up()
         command = [sys.executable, "-c", WITHOUT_EPOCH_CHECK] if without_epoch_check else COMMAND
         processes = [
             await stage.start(

@@ -9,13 +9,15 @@ from typing import Any
 
 from aiohttp import web
 
+from scripts.faults.lines import Line
 from tests.fakes.server import hang_up, proxy_page
 
 Answer = Callable[[Any], Awaitable[web.Response | None]]
 Outage = Callable[[], AbstractContextManager[None]]
 
 
-def outages(model: Any, speech: Any, telegram: Any, callback: Any, pid: int) -> dict[str, Outage]:
+def outages(model: Any, speech: Any, lines: dict[str, Line], pid: int) -> dict[str, Outage]:
+    telegram, whatsapp, slack, callback = (lines[letter].fake for letter in "twsh")
     common: dict[str, Answer | None] = {"hangs up": hang_up, "stalls": None, "a proxy's 404": proxy_page}
     of_openai = common | {
         "503": _error(503),
@@ -25,10 +27,21 @@ def outages(model: Any, speech: Any, telegram: Any, callback: Any, pid: int) -> 
     }
     bad_gateway: Answer = partial(proxy_page, status=502)
     of_telegram = common | {"502": bad_gateway, "a revoked token": _telegram_error(401)}
+    of_whatsapp = {
+        "an expired token": _json(401, {"error": {"code": 190}}),
+        "an unpaid bill": _json(400, {"error": {"code": 131042}}),
+        "the rate limit": _json(429, {"error": {"code": 130429}}),
+    }
+    of_slack = {
+        "a revoked token": _json(200, {"ok": False, "error": "token_revoked"}),
+        "429": _json(429, {"ok": False, "error": "ratelimited"}, {"Retry-After": "10"}),
+    }
     ways: dict[str, tuple[Any, dict[str, Answer | None]]] = {
         "model": (model, of_openai | {"an error in a 200": _error(200)}),
         "speech": (speech, of_openai),
         "Telegram": (telegram, of_telegram | {"429": _telegram_error(429, retry_after=10)}),
+        "WhatsApp": (whatsapp, common | {"502": bad_gateway} | of_whatsapp),
+        "Slack": (slack, common | {"502": bad_gateway} | of_slack),
         "callback": (callback, common | {"503": _error(503), "401": _error(401)}),
     }
     found: dict[str, Outage] = {
@@ -37,24 +50,27 @@ def outages(model: Any, speech: Any, telegram: Any, callback: Any, pid: int) -> 
         for way, answer in answers.items()
     }
     return found | {
-        "Telegram: downloads 502": partial(_without_downloads, telegram),
+        "Telegram: downloads 502": partial(_without_downloads, telegram, "/file/"),
+        "WhatsApp: downloads 502": partial(_without_downloads, whatsapp, "/attachments"),
+        "Slack: downloads 502": partial(_without_downloads, slack, "/files/"),
+        "Slack: the socket is cut": partial(_without_socket, slack),
         "disk: full": partial(_disk_full, pid),
     }
 
 
-def _error(status: int, message: str = "It went wrong.", headers: dict[str, str] | None = None) -> Answer:
+def _json(status: int, body: dict[str, Any], headers: dict[str, str] | None = None) -> Answer:
     async def answer(_: Any) -> web.Response:
-        return web.json_response({"error": {"message": message}}, status=status, headers=headers)
+        return web.json_response(body, status=status, headers=headers)
 
     return answer
+
+
+def _error(status: int, message: str = "It went wrong.", headers: dict[str, str] | None = None) -> Answer:
+    return _json(status, {"error": {"message": message}}, headers)
 
 
 def _telegram_error(status: int, **parameters: int) -> Answer:
-    async def answer(_: Any) -> web.Response:
-        body = {"ok": False, "error_code": status, "description": "Refused", "parameters": parameters}
-        return web.json_response(body, status=status)
-
-    return answer
+    return _json(status, {"ok": False, "error_code": status, "description": "Refused", "parameters": parameters})
 
 
 @contextmanager
@@ -76,11 +92,20 @@ def _answering(server: Any, answer: Answer | None) -> Iterator[None]:
 
 
 @contextmanager
-def _without_downloads(telegram: Any) -> Iterator[None]:
+def _without_downloads(server: Any, path: str) -> Iterator[None]:
     async def refuse_files(request: Any) -> web.Response | None:
-        return await proxy_page(request, 502) if request.path.startswith("/file/") else None
+        return await proxy_page(request, 502) if request.path.startswith(path) else None
 
-    with _answering(telegram, refuse_files):
+    with _answering(server, refuse_files):
+        yield
+
+
+@contextmanager
+def _without_socket(slack: Any) -> Iterator[None]:
+    """What is written meanwhile has to be fetched from the history."""
+    for socket in slack.sockets:
+        slack.later(socket.close())
+    with _answering(slack, hang_up):
         yield
 
 

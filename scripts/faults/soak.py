@@ -10,6 +10,7 @@ from scripts.faults.traffic import Traffic
 from scripts.faults.verdict import judge
 from scripts.stage import open_stage, parser, print_table
 from tests.fakes.telegram import Refusal
+from tests.serve.helpers import free_port
 
 GAUGES = {"Memory, MB": "process_resident_memory_bytes", "Open files": "process_open_fds", "Tasks": "midrun_tasks"}
 SAMPLES = 10
@@ -17,8 +18,10 @@ SAMPLES = 10
 
 async def soak(minutes: float, postgres: bool) -> list[str]:
     async with open_stage(postgres) as stage:
-        traffic = Traffic(stage, 100, 1, lambda: [server.url])
-        server = await stage.start(MIDRUN_MODEL__TIMEOUT="3")
+        port = free_port()
+        traffic = Traffic(stage, 100, 1, lambda: [f"http://127.0.0.1:{port}"])
+        await traffic.set_up()
+        server = await stage.start(MIDRUN_MODEL__TIMEOUT="3", MIDRUN_HTTP__PORT=str(port))
         await traffic.warm_up(server)
         draw = traffic.random
 

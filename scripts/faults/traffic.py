@@ -1,10 +1,7 @@
-"""Mixed traffic through Telegram and HTTP, and a model whose answers show what it had read."""
+"""Mixed traffic on every channel, in which each message has a label."""
 
 import asyncio
-import itertools
-import json
 import random
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,44 +9,44 @@ from typing import Any
 
 import httpx
 
+from scripts.faults.agents import ScriptedModel, shop_code
+from scripts.faults.lines import Line, Written, open_lines
 from scripts.stage import Stage
 from tests.processes import API_TOKEN, MEDIA
 
-TOOLS = """
-import time, midrun
-
-@midrun.tool
-def cancel_order(order: str):
-    with open("cancelled.txt", "a") as record:
-        record.write(order + "\\n")
-    time.sleep(0.05)
-"""
-
-LABEL = re.compile(r"\b[th]\d+#\d+\b")
-"""A message's label: its chat (t for Telegram, h for HTTP) and its number there."""
+APPROVED_SHARE = 0.8
 
 _KINDS = {"text": 70, "cancel": 8, "voice": 8, "photo": 8, "document": 6}
 _FILES = {"voice": (MEDIA / "returns.ogg").read_bytes(), "photo": (MEDIA / "order-1042.png").read_bytes()}
 
 
 class Traffic:
-    def __init__(self, stage: Stage, chats: int, seed: int, urls: Callable[[], list[str]], **tables: Any) -> None:
-        """`urls` gives the servers' addresses. Some may be down. `tables` go into the settings."""
+    lines: dict[str, Line]
+
+    def __init__(self, stage: Stage, chats: int, seed: int, urls: Callable[[], list[str]]) -> None:
+        """`urls` gives the servers' addresses. Some may be down."""
         self.sent: dict[str, list[str]] = defaultdict(list)
+        self.cancellations: list[str] = []
         self.random = random.Random(seed)
+        self.respond = ScriptedModel(stage.model, self.random).respond
         self.notes_differ = False
         """Each voice note is then transcribed, and not found in the cache."""
+        self.handler = self.approvals = False
         self._stage = stage
-        self._chats = [f"{kind}{number}" for number in range(1, chats // 2 + 1) for kind in "th"]
-        self._urls = urls
-        self._answers = itertools.count(1)
+        self._chat_count = chats
+        self._url = lambda: random.choice(urls())
         self._in_order: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._posting: set[asyncio.Task[None]] = set()
-        self._client = httpx.AsyncClient(headers={"Authorization": f"Bearer {API_TOKEN}"}, timeout=3)
-        stage.stack.push_async_callback(self._client.aclose)
-        (stage.folder / "tools.py").write_text(TOOLS)
-        stage.configure(agents={"default": {"tools": ["tools.py"]}}, **tables)
+
+    async def set_up(self, *, handler: bool = False, approvals: bool = False, **options: Any) -> None:
+        """With `handler`, a user's function is the agent. `options` are those of `open_lines`."""
+        stage, self.handler, self.approvals = self._stage, handler, approvals
+        (stage.folder / "shop.py").write_text(shop_code(approvals))
+        agent = {"handler": "shop.py:answer"} if handler else {"tools": ["shop.py"]}
+        self.lines = await open_lines(stage, self._url, agents={"default": agent}, **options)
         stage.model.script = self.respond
+        if approvals:
+            stage.stack.callback(asyncio.create_task(self._decide()).cancel)
 
     @property
     def count(self) -> int:
@@ -61,6 +58,8 @@ class Traffic:
             self.send("h1", kind)
         await self.accepted()
         await server.replies(1, "h1")
+        slack = self.lines["s"].fake  # What is written before its very first start is not fetched.
+        await slack.until(lambda: slack.calls("users.conversations"))
 
     async def flow(self, per_second: float, until: Callable[[], bool]) -> None:
         await self.write(per_second, until)
@@ -71,7 +70,7 @@ class Traffic:
         clock = asyncio.get_running_loop().time
         due = clock()
         while not until():
-            chat = self.random.choice(self._chats)
+            chat = f"{self.random.choice([*self.lines])}{self.random.randint(1, self._chat_count // len(self.lines))}"
             for _ in range(self.random.randint(1, 3)):
                 self.send(chat, self.random.choices([*_KINDS], [*_KINDS.values()])[0])
                 due += self.random.expovariate(per_second)
@@ -84,53 +83,26 @@ class Traffic:
     def send(self, chat: str, kind: str) -> None:
         label = f"{chat}#{len(self.sent[chat])}"
         self.sent[chat].append(label)
-        text = f"Please cancel {label}" if kind == "cancel" else f"This is {label}"
+        self.cancellations += [label] * (kind == "cancel")
+        text = f"Please cancel {label}." if kind == "cancel" else f"This is {label}."
         data = f"A log file of {label.replace('#', ' no. ')}".encode() if kind == "document" else _FILES.get(kind)
         if data and kind == "voice" and self.notes_differ:
             data += label.encode()
-        if chat.startswith("h"):
-            self._posting.add(task := asyncio.create_task(self._post(chat, label, text, data)))
-            task.add_done_callback(self._posting.discard)
-            return
-        telegram, user = self._stage.telegram, int(chat[1:])
-        if data is None:
-            telegram.write(user, text)
-        else:
-            telegram.write(
-                user,
-                caption=text,
-                **{kind: telegram.photo(data) if kind == "photo" else telegram.file(data, duration=3)},
-            )
+        self._posting.add(task := asyncio.create_task(self._post(chat, Written(label.replace("#", "-"), text, kind, data))))
+        task.add_done_callback(self._posting.discard)
 
-    async def respond(self, call: Any) -> None:
-        """Cancels what it is asked to, unless history shows that the call was made. Then it answers."""
-        self._stage.model.calls.clear()
-        if not call.tool_names or call.is_neutral:
-            call.answer("A summary.")
-            return
-        await asyncio.sleep(self.random.expovariate(1 / 0.15))
-        results = {each["tool_call_id"]: each["content"] for each in call.messages if each["role"] == "tool"}
-        made = {
-            json.loads(asked["function"]["arguments"])["order"]
-            for message in call.messages
-            for asked in message.get("tool_calls", [])
-            if not results[asked["id"]].startswith("Not run")
-        }
-        labels = re.findall(rf"(Please cancel|This is) ({LABEL.pattern})", call.text)
-        owed = [label for verb, label in labels[-3:] if verb == "Please cancel" and label not in made]
-        if owed and not call.last.startswith("Not run"):
-            call.call_tools(("cancel_order", {"order": owed[0]}))
-        else:
-            call.answer(f"Answer {next(self._answers)}, up to {labels[-1][1]}")
-
-    async def _post(self, chat: str, label: str, text: str, data: bytes | None) -> None:
-        """As a careful client would: one message of a chat at a time, repeated until it is accepted."""
-        fields = {"session": chat, "id": label, "text": text}
+    async def _post(self, chat: str, written: Written) -> None:
         async with self._in_order[chat]:
+            await self.lines[chat[0]].send(int(chat[1:]), written)
+
+    async def _decide(self) -> None:
+        """As an impatient team would: two people press at once."""
+        async with httpx.AsyncClient(headers={"Authorization": f"Bearer {API_TOKEN}"}, timeout=3) as client:
             while True:
-                with suppress(httpx.TransportError):
-                    url = f"{self.random.choice(self._urls())}/v1/messages"
-                    body: dict[str, Any] = {"data": fields, "files": {"file": data}} if data else {"json": fields}
-                    if (await self._client.post(url, **body)).status_code == 202:
-                        return
-                await asyncio.sleep(0.3)
+                await asyncio.sleep(0.5)
+                with suppress(httpx.HTTPError):
+                    url = f"{self._url()}/v1/approvals"
+                    for approval in (await client.get(url)).raise_for_status().json()["approvals"]:
+                        verdict = "approve" if self.random.random() < APPROVED_SHARE else "reject"
+                        presses = (client.post(f"{url}/{approval['id']}/{verdict}") for _ in range(2))
+                        await asyncio.gather(*presses, return_exceptions=True)

@@ -33,7 +33,8 @@ async def judge(stage: Stage, traffic: Traffic, *, runs_may_fail: bool = False) 
             problems += [f"{chat}: {problem}" for problem in await store.db.read(checks.problems_of, chat)]
     counts = checks.counts
     problems += [f"{order} was cancelled {times} times" for order, times in checks.cancelled.items() if times > 1]
-    problems += [f"{counts['failed runs']} runs failed"] * bool(counts["failed runs"] and not runs_may_fail)
+    problems += [] if runs_may_fail else checks.failures
+    counts["failed runs"] = len(checks.failures)
     for fake in {stage.model, *(line.fake for line in traffic.lines.values() if line.fake)}:
         problems += fake.violations
     counts |= Counter({"messages": traffic.count, "tool calls with side effects": checks.cancelled.total()})
@@ -64,6 +65,7 @@ class _Checks:
     traffic: Traffic
     cancelled: Counter[str]
     counts: Counter[str] = field(default_factory=Counter)
+    failures: list[str] = field(default_factory=list)
 
     def problems_of(self, tx: Tx, chat: str) -> list[str]:
         if (session := _session_of(tx, self.traffic, chat)) is None:
@@ -80,7 +82,7 @@ class _Checks:
         for view in conversation.runs:
             answers = [entry for entry in entries if entry.run_id == view.run.id and isinstance(entry.value, Answer)]
             if view.run.status != "completed":
-                self.counts["failed runs"] += 1
+                self.failures.append(f"run {view.run.id} failed: {view.run.error}")
             elif not answers and view.calls and view.calls[-1].status == "skipped":
                 self.counts["runs that passed a call on"] += 1
             elif len(answers) != 1:

@@ -41,7 +41,9 @@ async def main(turns: int, seconds: float, postgres: bool) -> None:
         await asyncio.sleep(3)  # What a start loads in the background is no part of a turn.
         rows = [[name, *_spread(await _turns(lines[letter], users, turns))] for name, (letter, users) in _WAYS.items()]
         print_table(["From a message to its answer", "Median, ms", "95%, ms", "99%, ms"], rows)
-        print_table([f"WhatsApp, {RATE} messages a second for {seconds:g} s", ""], await _load(lines["w"].fake, seconds))
+        print_table(
+            [f"WhatsApp, {RATE} messages a second for {seconds:g} s", ""], await _load(lines["w"].fake, seconds)
+        )
 
 
 def _spread(seconds: list[float]) -> list[str]:

@@ -195,7 +195,7 @@ class Website(Http):
 
 
 async def open_lines(stage: Stage, url: Callable[[], str], callback: Any = None, **tables: Any) -> dict[str, Line]:
-    """Sets the stage up for every channel, and returns the lines by a letter. `url` picks a server, which may be down."""
+    """Sets every channel up, and returns the lines by a letter. `url` picks a server, which may be down."""
     enter = stage.stack.enter_async_context
     client = await enter(httpx.AsyncClient(timeout=3, limits=httpx.Limits(max_connections=None)))
     meta, workspace = await enter(whatsapp.FakeWhatsApp()), await enter(slack.FakeSlack())

@@ -34,7 +34,7 @@ class Traffic:
         self.handler = self.approvals = False
         self._stage = stage
         self._chat_count = chats
-        self._url = lambda: random.choice(urls())
+        self._url: Callable[[], str] = lambda: random.choice(urls())
         self._in_order: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._posting: set[asyncio.Task[None]] = set()
 
@@ -88,7 +88,9 @@ class Traffic:
         data = f"A log file of {label.replace('#', ' no. ')}".encode() if kind == "document" else _FILES.get(kind)
         if data and kind == "voice" and self.notes_differ:
             data += label.encode()
-        self._posting.add(task := asyncio.create_task(self._post(chat, Written(label.replace("#", "-"), text, kind, data))))
+        self._posting.add(
+            task := asyncio.create_task(self._post(chat, Written(label.replace("#", "-"), text, kind, data)))
+        )
         task.add_done_callback(self._posting.discard)
 
     async def _post(self, chat: str, written: Written) -> None:

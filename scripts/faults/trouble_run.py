@@ -55,7 +55,8 @@ async def trouble_run(
         async with wiring.open_store(stage.settings) as store:
             problems += await store.db.read(lambda tx: list(_check_answers(tx, counts)))
         problems += [
-            f"{chat} was not answered" for chat in _unanswered(traffic, {c: each[-1] for c, each in traffic.sent.items()})
+            f"{chat} was not answered"
+            for chat in _unanswered(traffic, {c: each[-1] for c, each in traffic.sent.items()})
         ]
         print(", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
         print(

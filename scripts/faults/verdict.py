@@ -98,12 +98,20 @@ class _Checks:
         if unknown and not session.flag:
             yield "a call's outcome is unknown, and nobody was told"
         asked = [order for order in self.traffic.cancellations if order.startswith(f"{chat}#")]
-        decided = [("".join(LABEL.findall(each.arguments)), each.state) for each in approvals.of_session(tx, session.id)]
+        decided = [
+            ("".join(LABEL.findall(each.arguments)), each.state) for each in approvals.of_session(tx, session.id)
+        ]
         if self.traffic.approvals:
             self.counts.update(f"approvals {state}" for _, state in decided)
-            yield from (f"the approval of {order} is {state}" for order, state in decided if state not in ("used", "rejected"))
+            yield from (
+                f"the approval of {order} is {state}" for order, state in decided if state not in ("used", "rejected")
+            )
             due = {order for order, state in decided if state == "used"}
-            yield from (f"{order} was cancelled without approval" for order in asked if self.cancelled[order] and order not in due)
+            yield from (
+                f"{order} was cancelled without approval"
+                for order in asked
+                if self.cancelled[order] and order not in due
+            )
         else:
             due = set(asked if self.traffic.handler else [])  # The scripted model looks only at the last few messages.
         yield from (f"{order} was not cancelled" for order in due - unknown if not self.cancelled[order])

@@ -51,6 +51,10 @@ class Knowledge:
             meaning = await self._meanings.of(query[:QUERY_CHARS]) if self._meanings else None
         return await asyncio.to_thread(rank, self._folder.index, key_words(query), meaning, limit)
 
+    def headings(self) -> list[str]:
+        """Of what has been read so far."""
+        return list(dict.fromkeys(passage.heading for passage in self._folder.index.passages))
+
     def as_tool(self) -> Tool:
         async def run(arguments: dict[str, Any], _: Scope) -> str:
             found = await self.search(text_argument(arguments, "query"))

@@ -38,6 +38,8 @@ class ModelLoop:
     test_retries: int = 5
     """In test mode somebody is waiting for the result, so an outage is not waited out."""
     new_briefing: Callable[[], Briefing] | None = None
+    headings: Callable[[], list[str]] = list
+    """What its knowledge is about, for whoever wonders what to ask."""
 
     async def drive(self, run: Run) -> None:
         run.log.model = self.responder.name

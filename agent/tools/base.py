@@ -87,12 +87,12 @@ class ToolSource(Protocol):
 
 class Toolbox:
     def __init__(self, tools: Sequence[Tool] = (), sources: Sequence[ToolSource] = ()) -> None:
-        self._tools = tools
+        self.own = tools
         self._sources = sources
 
     async def offered(self) -> list[Tool]:
         """In a stable order, so that prompt caches hit. The first tool of a name wins."""
-        by_name = {tool.spec.name: tool for tool in self._tools}
+        by_name = {tool.spec.name: tool for tool in self.own}
         for source in self._sources:
             for tool in await source.tools():
                 by_name.setdefault(tool.spec.name, tool)

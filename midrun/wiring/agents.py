@@ -101,6 +101,7 @@ class AgentBuilder:
             partial(Briefing, self._hours, knowledge, min(model.request_tokens // 4, PASSAGE_TOKENS))
             if responder
             else None,
+            knowledge.headings if knowledge else list,
         )
         self._as_tools[name] = delegate.as_tool(agent, settings.description or settings.instructions[:500])
         return agent

@@ -15,7 +15,7 @@ from midrun.agent.session.run_transactions import Claim, Ending, Replaced
 from midrun.common import tracing
 from midrun.common.redaction import redacted
 from midrun.common.tasks import cancel_when
-from midrun.memory import runs, sessions
+from midrun.memory import sessions
 from midrun.memory.database import StoreError
 from midrun.memory.sessions import UnknownSession
 
@@ -29,20 +29,14 @@ class Runner:
         self._db = shared.store.db
         self._backpressure = shared.backpressure
 
-    async def run(self, run_id: int) -> None:
-        async with self._backpressure.slot():
-            record = await self._db.read(runs.table.get, run_id)
-        if record is None:
-            return
+    async def run(self, run_id: int, session_id: int) -> None:
         with (
             suppress(Replaced, UnknownSession),
-            self._db.signals.watch("inbox", record.session_id) as inbox_changed,
-            self._db.signals.watch("stop", record.session_id) as stop_requested,
+            self._db.signals.watch("inbox", session_id) as inbox_changed,
+            self._db.signals.watch("stop", session_id) as stop_requested,
         ):
             async with self._backpressure.slot():
-                claim = await self._db.write(
-                    run_transactions.claim_run, record.session_id, run_id, self._earlier_entries
-                )
+                claim = await self._db.write(run_transactions.claim_run, session_id, run_id, self._earlier_entries)
             if claim:
                 run = Run(self._shared, claim, inbox_changed)
                 with _span(run):

@@ -1,8 +1,9 @@
 """The way that every message takes, whichever channel it came by: accept, normalize, route, loop."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from midrun.agent.backpressure import Backpressure
 from midrun.agent.notices import Notices
@@ -54,10 +55,10 @@ class Pipeline:
         return outcomes
 
     async def perform(self, job: Job) -> None:
-        work = {
+        work: dict[str, Callable[[int], Awaitable[None]]] = {
             "normalize": self.normalizer.normalize,
             "ocr": self.image_texts.read_later,
-            "run": self.runner.run,
+            "run": partial(self.runner.run, session_id=job.session_id),
             "summarize": self.runner.summarize,
         }
         await work[job.kind](job.id)

@@ -11,12 +11,14 @@ from midrun.common.trouble import Trouble
 
 P = ParamSpec("P")
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 JobKind = Literal["normalize", "run", "ocr", "summarize"]
 Topic = Literal["inbox", "stop", "session", "reply", "flag", "file", "approval"]
 Listener = Callable[[str], object]
 
 ANY_KEY = ""
+REPEATABLE: set[Callable[..., Any]] = set()
 
 
 log = logging.getLogger("midrun.store")
@@ -43,6 +45,15 @@ class Tx(Protocol):
     def defer(self, job: Job) -> None: ...
 
     def announce(self, topic: Topic, key: object) -> None: ...
+
+
+def repeatable(work: F) -> F:
+    """Marks a write that recovery would simply make again, so that an embedded store need not wait for the disk.
+
+    A power cut can undo it, but only together with every later write, and with the process that made it.
+    """
+    REPEATABLE.add(work)
+    return work
 
 
 class Signals:
@@ -92,7 +103,7 @@ class Database(Protocol):
     breaker: Breaker
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `work` as one transaction, and return once it is durable."""
+        """Run `work` as one transaction, and return once it is durable, unless it is `repeatable`."""
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one committed state."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from midrun.memory import file_links, search, sessions
-from midrun.memory.database import Tx
+from midrun.memory.database import Tx, repeatable
 from midrun.memory.sessions import Session
 from midrun.memory.table import Table
 from midrun.memory.values import Attachment, Mode
@@ -138,6 +138,7 @@ def after(tx: Tx, name: str, number: int, limit: int = 500) -> list[Reply]:
     return table.select(tx, where, name, number, limit)
 
 
+@repeatable
 def collect(tx: Tx, name: str, number: int) -> list[Reply]:
     """Hand replies to a client that polls for them: that is their delivery."""
     replies = after(tx, name, number)

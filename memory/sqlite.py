@@ -1,7 +1,7 @@
 """The embedded store.
 
 Write transactions are a few indexed statements each, so they run on the event loop: in a thread,
-every statement would queue for the interpreter lock. All that can wait (the write lock, the sync to
+every statement would queue for the interpreter lock. All that can wait (a write lock that is taken, the sync to
 disk, reads of any size) runs in threads, and writes that arrive meanwhile share the next commit.
 """
 
@@ -9,16 +9,16 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Concatenate, Literal
+from typing import Any, Concatenate, Literal, NamedTuple
 
 import sqlite_utils
 
 from midrun.common.breaker import Breaker
 from midrun.memory import schema, search
-from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
+from midrun.memory.database import REPEATABLE, Job, P, Signals, StoreError, T, Topic, Tx
 from midrun.memory.private import make_private
 from midrun.memory.write_lock import WriteLock
 
@@ -26,8 +26,14 @@ OLDEST_SQLITE = (3, 35)
 """The first with RETURNING."""
 READERS = 4
 WRITES_PER_COMMIT = 256
+BUSY_MILLISECONDS = 30_000
+CHECKPOINT_PAGES = 1000
 
-_Write = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
+
+class _Write(NamedTuple):
+    work: Callable[[Tx], Any]
+    done: asyncio.Future[Any]
+    needs_sync: bool
 
 
 class _Tx:
@@ -82,7 +88,9 @@ class SqliteDatabase(_Embedded):
                     "PRAGMA secure_delete = ON"
                 )
                 _migrate(self._connection)
+                self._connection.execute("PRAGMA busy_timeout = 0")
         self._path = path
+        self._is_syncing = True
         self._waiting: list[_Write] = []
         self._writer: asyncio.Task[None] | None = None
         self._one_transaction = asyncio.Lock()
@@ -94,7 +102,7 @@ class SqliteDatabase(_Embedded):
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((lambda tx: work(tx, *args, **kwargs), done))
+        self._waiting.append(_Write(lambda tx: work(tx, *args, **kwargs), done, work not in REPEATABLE))
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_waiting(), name="store-write")
         return await done
@@ -139,7 +147,7 @@ class SqliteDatabase(_Embedded):
                 self.breaker.record_success()
             except Exception as error:
                 self.breaker.record_failure(failure := _store_error(self._path, error))
-                for _, done in batch:
+                for _, done, _ in batch:
                     if not done.done():
                         done.set_exception(failure)
         self._writer = None
@@ -147,8 +155,10 @@ class SqliteDatabase(_Embedded):
     async def _commit(self, batch: list[_Write]) -> None:
         results = []
         try:
-            await self._in_write_thread(self._begin)
-            for work, done in batch:
+            self._set_syncing(any(each.needs_sync for each in batch))
+            if not self._begin_at_once():
+                await self._in_write_thread(self._begin)
+            for work, done, _ in batch:
                 tx = _Tx(self._connection)
                 try:
                     with _transaction(self._connection):
@@ -160,7 +170,10 @@ class SqliteDatabase(_Embedded):
                         done.set_exception(
                             _store_error(self._path, error) if isinstance(error, sqlite3.Error) else error
                         )
-            await self._in_write_thread(self._connection.commit)
+            if self._is_syncing:
+                await self._in_write_thread(self._connection.commit)
+            else:
+                self._connection.commit()
         finally:
             self._connection.rollback()
             self._write_lock.release()
@@ -169,12 +182,33 @@ class SqliteDatabase(_Embedded):
             if not done.done():
                 done.set_result(result)
 
+    def _set_syncing(self, is_syncing: bool) -> None:
+        if is_syncing != self._is_syncing:  # A checkpoint waits for the disk too.
+            self._connection.execute(f"PRAGMA synchronous = {'FULL' if is_syncing else 'NORMAL'}")
+            self._connection.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES * is_syncing}")
+            self._is_syncing = is_syncing
+
+    def _begin_at_once(self) -> bool:
+        """The usual case, in which nobody else is writing, needs no thread."""
+        with suppress(sqlite3.OperationalError):
+            return self._write_lock.try_acquire() and bool(self._connection.execute("BEGIN IMMEDIATE"))
+        return False
+
     def _begin(self) -> None:
         self._write_lock.acquire()
-        self._connection.execute("BEGIN IMMEDIATE")
+        with self._patiently():
+            self._connection.execute("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def _patiently(self) -> Iterator[None]:
+        self._connection.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
+        try:
+            yield
+        finally:
+            self._connection.execute("PRAGMA busy_timeout = 0")
 
     def _empty_log(self) -> None:
-        with _store_errors(self._path), self._write_lock:
+        with _store_errors(self._path), self._write_lock, self._patiently():
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def _in_write_thread(self, work: Callable[[], None]) -> None:
@@ -213,7 +247,7 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         needed = ".".join(map(str, OLDEST_SQLITE))
         raise StoreError(f"this Python has SQLite {sqlite3.sqlite_version}, and midrun needs {needed} or later")
-    return sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(path, timeout=BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False)
 
 
 @contextmanager

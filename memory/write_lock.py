@@ -19,11 +19,14 @@ class WriteLock:
 
     def acquire(self) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
-        while not lock_descriptor(self._file.fileno(), blocking=False):
+        while not self.try_acquire():
             if time.monotonic() > deadline:
                 raise TimeoutError("another process is writing to it, and does not finish")
             time.sleep(POLL_SECONDS)
-        self._is_held = True
+
+    def try_acquire(self) -> bool:
+        self._is_held = self._is_held or lock_descriptor(self._file.fileno(), blocking=False)
+        return self._is_held
 
     def release(self) -> None:
         if self._is_held:

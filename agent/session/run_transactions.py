@@ -10,7 +10,7 @@ from midrun.agent.session.delays import ANSWER_DELAYED
 from midrun.agent.session.permits import Wanted
 from midrun.memory import file_links, history, inbox, outbox, runs, sessions
 from midrun.memory.approvals import Approval
-from midrun.memory.database import Job, Tx
+from midrun.memory.database import Job, Tx, repeatable
 from midrun.memory.inbox import Waiting
 from midrun.memory.runs import Run, Status
 from midrun.memory.sessions import Session
@@ -82,6 +82,7 @@ class Ending:
     trace: str | None = None
 
 
+@repeatable
 def claim_run(tx: Tx, session_id: int, run_id: int, earlier_entries: Callable[[str], int]) -> Claim | None:
     """Become the run's worker, in place of any other. None if it has ended.
 
@@ -119,6 +120,7 @@ def peek_inbox(tx: Tx, token: FencingToken) -> InboxState:
     return InboxState(bool(run.stopping), "ready" in states, "pending" in states, _overflows(tx, session, waiting))
 
 
+@repeatable
 def read_inbox(tx: Tx, token: FencingToken) -> tuple[list[Entry], InboxState]:
     """Take the run's messages into history, in order and never past a pending one."""
     with _fenced(tx, token) as (session, run):

@@ -96,5 +96,7 @@ class Project:
 
 
 def _model_name(settings: Settings, agent: str) -> str:
+    if settings.agents[agent].handler:
+        return "none of midrun's: its handler answers"
     model = settings.model_of(agent)
     return model.name or "default" if model.is_named else "none: the built-in responder answers, and calls no tools"

@@ -67,10 +67,14 @@ table = Table("sessions", Session)
 
 EXPIRED = """active_at < ? AND run_id IS NULL AND (mode = 'test' OR (
     flagged_at IS NULL
+    AND NOT EXISTS (SELECT 1 FROM approvals WHERE session_id = sessions.id AND state IN ('waiting', 'approved'))
     AND NOT EXISTS (SELECT 1 FROM inbox WHERE session_id = sessions.id AND state IN ('pending', 'ready')
                     AND passive = 0 AND inbox.id > parked_through)
     AND NOT EXISTS (SELECT 1 FROM outbox WHERE session_id = sessions.id AND state IN ('queued', 'sending'))))"""
 """Idle since a given moment, and with nothing owed to the customer."""
+
+# A title comes with the first message: chats that only ever got a notice have none.
+HAS_MESSAGES = "title != ''"
 
 _BY_KEY = "key = ? AND agent = ? AND mode = ? AND channel = ?"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from midrun.memory import inbox
+from midrun.memory import inbox, sessions
 from midrun.memory.database import Tx
 from midrun.memory.sessions import Session
 from midrun.memory.values import Content, Item
@@ -32,18 +32,42 @@ def apply(tx: Tx, session: Session, edit: Item, target: str) -> Correction | int
 
     # A deletion has to stop the work on its message, but calls for no answer once that is over.
     recent = [session.run_id] if edit.deleted else [session.run_id, session.last_run_id]
-    is_recent = original.run_id is not None and original.run_id in recent
+    is_recent = original.run_id is not None and original.run_id in recent and not original.passive
     now_addressed = original.passive and edit.addressed and not (original.item.addressed or edit.deleted)
-    if now_addressed or (original.state == "read" and is_recent and not original.passive and not edit.amends_only):
+    # While a person has the conversation, a change to what they have answered waits for them again.
+    is_for_person = (
+        session.held_by and original.item.role == "customer" and original.item.addressed and not edit.deleted
+    )
+    was_taken = original.state == "read" or original.passive
+    if now_addressed or (was_taken and (is_recent or is_for_person) and not edit.amends_only):
         marked = replace(edit, replaced_text=original.item.text, album=None, addressed=True)
-        return Correction(marked, original.ref, None if original.passive else kept)
+        return Correction(marked, original.ref, None if now_addressed else kept)
 
     if edit.deleted:
         kept = Content()
     elif kept is None and original.state == "read":
         kept = Content(edit.file.kind if edit.file else "text", error="the file was replaced later, and not read again")
-    inbox.revise(tx, original, replace(original.item, text=edit.text, file=edit.file), kept)
+    revised = replace(original.item, text=edit.text, file=edit.file, deleted=edit.deleted)
+    if revised.replaced_text is None and not (edit.amends_only or edit.deleted):
+        revised = replace(revised, replaced_text=original.item.text)
+    inbox.revise(tx, original, revised, kept)
     return inbox.add_applied(tx, session.id, edit, original.ref)
+
+
+def correct_transcript(tx: Tx, session_id: int, message_id: int, text: str, operator: str) -> bool:
+    """An operator's word for what a voice note says, which the model and search get from now on.
+
+    False unless that message is a customer's voice note that has been listened to.
+    """
+    with sessions.locked(tx, session_id):
+        message = inbox.table.first(
+            tx, "id = ? AND session_id = ? AND state IN ('ready', 'read')", message_id, session_id
+        )
+        if message is None or message.content.kind != "voice" or message.item.role != "customer":
+            return False
+        corrected = replace(message.content, text=text, doubtful=False, error=None, corrected_by=operator)
+        inbox.revise(tx, message, message.item, corrected)
+        return True
 
 
 def same_file(one: Item, other: Item) -> bool:

@@ -1,17 +1,16 @@
-"""A conversation as bubbles and run cards, which `templates/chat.html` draws."""
+"""Messages, replies and runs as bubbles and cards, which `templates/chat.html` draws."""
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Protocol
 
 from midrun.agent.loop.builtin_responder import NAME as BUILTIN
 from midrun.memory.outbox import Reply
-from midrun.memory.values import Content, Message
-from midrun.memory.views import Conversation, RunView
-from midrun.pages.lanes import Picture, picture
+from midrun.memory.values import Attachment, Content, Message, ToolCall
+from midrun.memory.views import RunView
+from midrun.pages.lanes import Picture
 
 NAME_BYTES = 150
 
@@ -44,6 +43,13 @@ _OUTCOMES = {
     "out_of_budget": Status("Run out of budget", "bad"),
     "stopped": Status("Run stopped", "warn"),
     "taken_over": Status("Run stopped by takeover", "warn"),
+}
+_CALLS = {
+    "failed": Status("Failed", "bad"),
+    "unknown": Status("Outcome unknown", "bad"),
+    "waiting": Status("Waiting for approval", "warn"),
+    "declined": Status("Not approved", "warn"),
+    "withheld": Status("Not run in test mode: the result is made up", "warn"),
 }
 
 
@@ -79,7 +85,7 @@ class ShownFile:
 @dataclass(frozen=True)
 class Bubble:
     key: str
-    side: Literal["customer", "agent", "team", "notice"]
+    side: Literal["customer", "agent", "team", "notice", "note"]
     author: str
     text: str
     when: float | str = ""
@@ -89,6 +95,19 @@ class Bubble:
     quote: str | None = None
     status: Status | None = None
     reply: Reply | None = None
+    files: Sequence[ShownFile] = ()
+    buttons: Sequence[str] = ()
+    """Those of an answer."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What is newly vouched for about its sender."""
+    correctable: int | None = None
+    """The message's id, if it is a voice note whose transcript can be put right."""
+
+
+class ShownCall(NamedTuple):
+    call: ToolCall
+    status: Status | None
+    files: list[ShownFile]
 
 
 @dataclass(frozen=True)
@@ -96,6 +115,7 @@ class RunCard:
     view: RunView
     received: list[str]
     """The messages that it took beyond its first, in brief."""
+    calls: list[ShownCall]
     picture: Picture | None = None
 
     @property
@@ -118,8 +138,18 @@ def shown_file(name: str, content: Content, links: Links) -> ShownFile:
     name, stored = visible_name(name), content.file
     has_sound = content.kind == "voice" and (not content.is_video or bool(content.text))
     audio = links.audio(stored) if stored and has_sound else None
-    original = links.original(stored, name) if stored else None
+    original = links.original(stored, name or noun_of(content).lower()) if stored else None
     return ShownFile(name, content, [links.image(each) for each in content.images], audio, original)
+
+
+def shown_files(files: Sequence[Attachment], links: Links) -> list[ShownFile]:
+    """Files of our own, which nothing has read."""
+    return [
+        shown_file(
+            file.name, Content(file.kind, file=file.identity, images=(file.identity,) * (file.kind == "image")), links
+        )
+        for file in files
+    ]
 
 
 def agent_name(view: RunView | None) -> str:
@@ -137,6 +167,12 @@ def in_brief(message: Message) -> str:
     said = message.item.text or (content.text if content.kind == "voice" else "")
     if message.item.command:
         return f"/{message.item.command}"
+    if decision := message.item.decision:
+        return (
+            f"{decision.tool} was {decision.verdict} by {decision.by}"
+            if decision.by
+            else f"{decision.tool} was not approved in time"
+        )
     if not message.item.file:
         return said
     noun = noun_of(content)
@@ -150,28 +186,26 @@ def messages_by_run(messages: Sequence[Message]) -> dict[int | None, list[Messag
     return found
 
 
-def run_card(view: RunView, read: Sequence[Message]) -> RunCard:
-    return RunCard(view, [in_brief(message) for message in read if message.joined])
+def run_card(view: RunView, read: Sequence[Message], links: Links | None = None) -> RunCard:
+    calls = [
+        ShownCall(
+            call,
+            None if call.status == "done" else _CALLS.get(call.status, Status(call.status.capitalize())),
+            shown_files(call.files, links) if links else [],
+        )
+        for call in view.calls
+    ]
+    return RunCard(view, [in_brief(message) for message in read if message.joined], calls)
 
 
-def thread(conversation: Conversation, links: Links) -> list[Bubble | RunCard]:
-    """Messages, replies and runs, in the order that they happened."""
-    runs = {view.run.id: view for view in conversation.runs}
-    read = messages_by_run(conversation.messages)
-    by_item = {reply.body.item_id: reply for reply in conversation.replies}
-    timed: list[tuple[float, Bubble | RunCard]] = []
-    for message in conversation.messages:
-        bubble = _of_message(message, bool(conversation.session.held_by), links)
-        reply = by_item.get(message.item.id)
-        timed.append((message.accepted_at, _with_delivery(bubble, reply) if reply else bubble))
-    for reply in conversation.replies:
-        if reply.body.kind != "operator":
-            timed.append((reply.created_at, _of_reply(reply, runs.get(reply.run_id or 0))))
-    for run_id, view in runs.items():
-        coming = [] if view.run.ended_at else [each for each in read[None] if each.state != "read"]
-        card = replace(run_card(view, read[run_id]), picture=picture(read[run_id] + coming, [view]))
-        timed.append((view.run.ended_at or math.inf, card))
-    return [each for _, each in sorted(timed, key=lambda pair: pair[0])]
+def of_answer(view: RunView, links: Links) -> Bubble | None:
+    """None if the run sent nothing."""
+    if not (view.answer or view.files or view.buttons):
+        return None
+    files = shown_files(view.files, links)
+    return Bubble(
+        f"answer-{view.run.id}", "agent", agent_name(view), view.answer or "", files=files, buttons=view.buttons
+    )
 
 
 def fate(message: Message, is_held: bool) -> Status:
@@ -187,30 +221,47 @@ def fate(message: Message, is_held: bool) -> Status:
     return JOINED if message.joined else STARTED
 
 
-def _of_message(message: Message, is_held: bool, links: Links) -> Bubble:
-    item, content = message.item, message.content
+def of_message(message: Message, is_held: bool, links: Links) -> Bubble:
+    item, content, key = message.item, message.content, f"message-{message.id}"
+    if item.role == "system":
+        return Bubble(key, "notice", "Approval", f"{in_brief(message)}.", message.accepted_at)
     if item.file and item.file.source is None:  # An upload can be played or saved before it has been read.
         content = replace(content, file=item.file.identity)
-    remarks = ["Edited" if item.edits else "", f"Forwarded from {item.forwarded_from}" if item.forwarded_from else ""]
+    is_heard = item.role == "customer" and content.kind == "voice" and message.state != "pending"
     return Bubble(
-        f"message-{message.id}",
-        "notice" if item.role == "system" else item.role,
-        item.sender.name or item.sender.id or item.role.capitalize(),
+        key,
+        item.role,
+        "Notification" if item.notifies else item.sender.name or item.sender.id or item.role.capitalize(),
         f"/{item.command}" if item.command else item.text,
         message.accepted_at,
         shown_file(item.file.name, content, links) if item.file else None,
-        " · ".join(filter(None, remarks)),
+        " · ".join(_remarks(message)),
         item.quote,
         fate(message, is_held) if item.role == "customer" else None,
+        correctable=message.id if is_heard and content.file else None,
     )
 
 
-def _of_reply(reply: Reply, view: RunView | None) -> Bubble:
-    key, text = f"reply-{reply.id}", reply.body.text
-    if reply.body.kind == "notice":
-        return _with_delivery(Bubble(key, "notice", "Notice", text, reply.created_at), reply)
-    return _with_delivery(Bubble(key, "agent", agent_name(view), text, reply.created_at), reply)
+def of_reply(reply: Reply, view: RunView | None, links: Links) -> Bubble:
+    key, body = f"reply-{reply.id}", reply.body
+    if body.kind == "notice":
+        return with_delivery(Bubble(key, "notice", "Notice", body.text, reply.created_at), reply)
+    files = shown_files(body.files, links)
+    answer = Bubble(key, "agent", agent_name(view), body.text, reply.created_at, files=files, buttons=body.buttons)
+    return with_delivery(answer, reply)
 
 
-def _with_delivery(bubble: Bubble, reply: Reply) -> Bubble:
+def with_delivery(bubble: Bubble, reply: Reply) -> Bubble:
     return replace(bubble, status=_DELIVERY[reply.state], reply=reply)
+
+
+def _remarks(message: Message) -> Iterator[str]:
+    item = message.item
+    if item.deleted:
+        yield "Deleted"
+    elif item.edits or item.replaced_text is not None:
+        yield "Edited"
+    if item.forwarded_from:
+        yield f"Forwarded from {item.forwarded_from}"
+    if item.press:
+        yield "Pressed an outdated button" if item.press.outdated else "Pressed a button"

@@ -15,7 +15,13 @@ SHORTEST_BAR = 1.2
 """In percent of the width, so that an instant call can still be seen and pointed at."""
 
 _MODEL_LABELS = {"used": "model", "cancelled": "cancelled", "discarded": "draft discarded", "failed": "failed"}
-_LEGEND = {"joined": "joined the run", "cancelled": "cancelled", "discarded": "draft discarded", "failed": "failed"}
+_LEGEND = {
+    "arrival": "arrived",
+    "joined": "taken by the run",
+    "cancelled": "cancelled",
+    "discarded": "draft discarded",
+    "failed": "failed",
+}
 _TOOL_STYLES = {"failed": "failed", "unknown": "failed"}
 
 
@@ -90,8 +96,10 @@ def _of_message(message: Message, now: float) -> Iterator[_Span]:
     if message.item.role == "team":
         return
     kind = message.content.kind
-    label = f"{kind} joins the run" if message.joined else f"{kind} arrives"
-    yield _Span("Messages", "joined" if message.joined else "arrival", label, message.accepted_at)
+    noun = "decision" if message.item.decision else kind
+    yield _Span("Messages", "arrival", f"{noun} arrives", message.accepted_at)
+    if message.joined and message.read_at:
+        yield _Span("Messages", "joined", f"{noun} is taken by the run", message.read_at)
     if message.item.file:
         style = "failed" if message.content.error else "reading"
         label = "video" if message.content.is_video else "transcription" if kind == "voice" else kind
@@ -107,13 +115,13 @@ def _of_run(view: RunView, now: float) -> Iterator[_Span]:
     spans += [
         _Span("Tools", _TOOL_STYLES.get(call.status, "tool"), call.name, call.started_at, call.ended_at or now)
         for call in view.calls
-        if call.started_at and call.status != "skipped"
+        if call.started_at and call.status not in ("skipped", "waiting", "declined")
     ]
     yield from spans
     if run.ended_at is None:
         # A call is recorded only with its step, so the rest of a run in progress is one open stretch.
         yield _Span("Agent", "working", "working", max((span.end or 0 for span in spans), default=run.started_at), now)
     elif view.answer is not None:
-        yield _Span("Answer", "answer", "answer", run.ended_at)
+        yield _Span("Answer", "answer", "answer" if view.answer or view.files else "no reply needed", run.ended_at)
     else:
         yield _Span("Answer", "failed" if run.error else "cancelled", run.status.replace("_", " "), run.ended_at)

@@ -50,3 +50,12 @@ def is_idle(found):
 
 async def listed(server, **query):
     return [each["session"] for each in (await server.http.get("/v1/sessions", params=query)).json()["sessions"]]
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def write(page, text):
+    await page.locator("form textarea").fill(text)
+    await page.keyboard.press("Enter")

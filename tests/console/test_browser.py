@@ -11,7 +11,7 @@ from playwright.async_api import expect
 
 from midrun.commands import operators
 from midrun.media.speech.audio import RATE, decode
-from tests.console.helpers import act, add_operator, conversation, is_idle, listed, settings_of, sign_in
+from tests.console.helpers import act, add_operator, button, conversation, is_idle, listed, settings_of, sign_in, write
 from tests.fakes.model import echo
 from tests.fakes.telegram import group, mention
 from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded, seconds_played
@@ -24,15 +24,6 @@ DROP = """([name, bytes]) => {
     dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
     document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 }"""
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-async def write(page, text):
-    await page.locator("textarea").fill(text)
-    await page.keyboard.press("Enter")
 
 
 async def test_signing_in_and_out_and_being_revoked(serve, page, capsys):
@@ -129,6 +120,7 @@ async def test_the_inbox_is_live_and_a_spoken_word_finds_a_conversation(serve, p
     await expect(page.locator(".row mark")).to_have_text("доставка")
     await page.keyboard.press("Escape")
     await page.keyboard.press("j")
+    await page.wait_for_function("[...CSS.highlights.get('match') ?? []].join() === 'доставка'")
     await expect(page.locator(".found .transcript")).to_be_in_viewport()
     await page.get_by_role("link", name="Latest messages").click()
     await expect(page.get_by_role("log").get_by_text("More 79")).to_be_in_viewport()
@@ -176,18 +168,18 @@ async def test_taking_over_in_mid_run_replying_and_handing_back(serve, page, tel
     await expect(page.get_by_text("Run stopped by takeover")).to_be_visible()
 
     await page.keyboard.press("r")
-    await expect(page.locator("textarea")).to_be_focused()
+    await expect(page.locator("#reply textarea")).to_be_focused()
     await page.locator("input[type=file]").set_input_files(MEDIA / "order-1042.png")
     await write(page, "We will send a *new* one.")
     assert await telegram.replies(2) == ["We will send a *new* one.", None]
     assert telegram.sent[1]["photo"] == {"name": "order-1042.png", "data": (MEDIA / "order-1042.png").read_bytes()}
     await expect(page.locator(".message.team .fate")).to_have_text("Delivered")
 
-    await page.locator("textarea").fill("An unsent draft")
+    await page.locator("#reply textarea").fill("An unsent draft")
     telegram.write(text="When will it come?")
     await expect(page.locator(".customer .fate").last).to_have_text("Waiting for a person")
     await page.reload()
-    await expect(page.locator("textarea")).to_have_value("An unsent draft")
+    await expect(page.locator("#reply textarea")).to_have_value("An unsent draft")
     assert len(model.calls) == 1
     await button(page, "Hand back").click()
     call = await model.next_call()
@@ -212,14 +204,16 @@ async def test_retrying_downloading_and_erasing_on_a_phone(serve, page, telegram
     await expect(page.locator(".agent .fate")).to_have_text("Delivered")
 
     large = {"name": "large.bin", "mimeType": "application/octet-stream", "buffer": bytes(1_200_000)}
+    await page.locator("#reply textarea").fill("With a large file")
     await page.locator("input[type=file]").set_input_files(large)
-    await write(page, "With a large file")
     await expect(page.get_by_role("alert")).to_contain_text("too large")
-    await expect(page.locator("textarea")).to_have_value("With a large file")
+    await expect(page.locator("#reply textarea")).to_have_value("With a large file")
 
+    await page.get_by_label("More").click()
     async with page.expect_download() as started:
-        await page.get_by_label("Download as a recording").click()
+        await page.get_by_text("Download as a recording").click()
     assert b"Hello" in zipfile.ZipFile(await (await started.value).path()).read("conversation.jsonl")
+    await page.get_by_label("More").click()
     await button(page, "Erase").click()
     await page.get_by_role("dialog").get_by_role("button", name="Erase").click()
     await expect(page.get_by_text("No conversations yet")).to_be_visible()
@@ -255,7 +249,7 @@ async def test_markup_in_every_field_that_a_customer_controls_stays_text(serve, 
 
     injected = page.locator(".injected, body script, .prose :is(a, img)")
     await page.get_by_role("searchbox").fill(MARKUP)
-    await expect(page.locator(".tabs")).to_contain_text("Found")
+    await expect(page.locator(".tabs [aria-current]")).to_have_count(0)
     await expect(page.locator(".row .title")).to_have_text([MARKUP] * 2)
     await expect(injected).to_have_count(0)
     for number in (1, 2):

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import av
 import pytest
 
-from midrun.memory.views import SEARCH_REACHES
+from midrun.memory.finding import SEARCH_REACHES
 from tests.console.helpers import act, conversation, is_idle, listed
 from tests.fakes.model import echo
 from tests.processes import MEDIA, midrun, read_lines
@@ -20,7 +20,7 @@ def stored_files(server):
 
 @pytest.mark.both_databases
 async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, serve, model):
-    model.script = echo
+    model.script = lambda call: call.answer("Noted.")
     server = await serve()
     (tmp_path / "terms.txt").write_text("Гарантия на чайники", encoding="utf-8")
     await server.send("My parcels are late", session="typed", **{"from": "Customer 1042"})

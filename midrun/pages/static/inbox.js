@@ -1,31 +1,36 @@
-// The inbox: search as you type, keys, erasing, and the count of waiting conversations in the tab's title.
+// The inbox: search as you type, filters, and keys.
 "use strict";
 
 (() => {
   const search = document.getElementById("search");
   const rows = document.querySelector(".rows");
-  const title = document.title;
-  let typing;
+  const rowsOf = (page) => [...page.querySelectorAll(".row")];
+  let above, typing;
 
-  function showResults() {
-    const url = new URL(location);
-    search.elements.q.value ? url.searchParams.set("q", search.elements.q.value) : url.searchParams.delete("q");
-    url.searchParams.delete("skip");
-    history.replaceState(null, "", url);
+  async function showResults() {
+    history.replaceState(null, "", live.withQuery(location, { ...Object.fromEntries(new FormData(search)), skip: "" }));
     rows.scrollTop = 0;
-    return live.refresh("list");
+    await live.refresh("list");
+    notePlace();
   }
 
-  function step(by) {
-    const all = [...rows.querySelectorAll(".row")];
-    all[all.findIndex((row) => row.hasAttribute("aria-current")) + by]?.click();
+  /** An answered conversation moves down the list, or leaves it. The keys go on from where it was. */
+  function notePlace() {
+    const all = rowsOf(rows);
+    above = all.slice(0, Math.max(all.findIndex((row) => row.ariaCurrent), 0)).map((row) => row.dataset.key);
   }
 
-  function markPage() {
-    const waiting = Number(document.getElementById("list").dataset.waiting);
-    document.title = waiting ? `(${waiting}) ${title}` : title;
-    const found = Number(new URLSearchParams(location.search).get("found"));
-    document.querySelector(`[data-key="message-${found}"]`)?.classList.add("found");
+  async function step(isForward) {
+    const others = rowsOf(rows).filter((row) => !row.ariaCurrent && above.includes(row.dataset.key) !== isForward);
+    if (others.length) return others.at(isForward ? 0 : -1).click();
+    const turn = rows.querySelector(isForward ? "[rel=next]" : "[rel=prev]");
+    const row = turn && rowsOf(await live.fetchPart(turn.href, "list")).at(isForward ? 0 : -1);
+    if (row) location.assign(row.getAttribute("href"));
+  }
+
+  function write(kind) {
+    document.querySelector(`#reply [value=${kind}]`)?.click();
+    document.querySelector("#reply textarea")?.focus();
   }
 
   search.addEventListener("input", () => {
@@ -42,26 +47,17 @@
   // By `code`, so that the keys work in a Russian layout too.
   const keys = {
     Slash: () => search.elements.q.focus(),
-    KeyJ: () => step(1),
-    KeyK: () => step(-1),
-    KeyR: () => document.querySelector("#composer textarea")?.focus(),
+    KeyJ: () => step(true),
+    KeyK: () => step(false),
+    KeyR: () => write("reply"),
+    KeyN: () => write("note"),
   };
   document.addEventListener("keydown", (event) => {
-    if (event.target.matches("input, textarea")) return void (event.key === "Escape" && event.target.blur());
+    if (event.target.matches("input:not([type=radio]), textarea, select")) return void (event.key === "Escape" && event.target.blur());
     const action = keys[event.key === "/" ? "Slash" : event.code];
     if (!action || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     event.preventDefault();
     action();
-  });
-
-  document.getElementById("erase")?.addEventListener("click", () => document.getElementById("erasing").showModal());
-  document.querySelector("[data-erase]")?.addEventListener("click", async ({ currentTarget }) => {
-    try {
-      await live.call(currentTarget.dataset.erase, { method: "DELETE" });
-      location.replace(`/${location.search}`);
-    } catch (error) {
-      live.complain(error.message);
-    }
   });
 
   // Each conversation is a page of its own, and the list should not jump between them.
@@ -69,8 +65,5 @@
   rows.scrollTop = sessionStorage.getItem("scroll");
   sessionStorage.removeItem("scroll");
   rows.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-
-  document.addEventListener("refreshed", markPage);
-  markPage();
-  document.querySelector(".found")?.scrollIntoView({ block: "center" });
+  notePlace();
 })();

@@ -2,42 +2,58 @@
 "use strict";
 
 const live = (() => {
-  const fetching = new Set();
-  const stale = new Set();
-  let stream;
+  const { root } = document.body.dataset;
+  const latest = new Map(); // by part: its last refresh
+  const queued = new Set(); // the parts whose last refresh has not begun
+  const tabs = new BroadcastChannel(`midrun ${root}`);
+  let stream, streamRank, takingOver;
 
   /** Answers only with a success. Otherwise it throws what the server said, or leaves for the sign-in page. */
   async function call(url, options) {
     const response = await fetch(url, options).catch(() => {
       throw new Error("The server cannot be reached.");
     });
-    if (response.status === 401) location.reload();
     if (response.ok) return response;
-    const { detail } = await response.json().catch(() => ({}));
-    const said = typeof detail === "string" ? detail : `The server answered ${response.status}.`;
-    throw Object.assign(new Error(response.status === 413 ? "That is too large to send." : said), { status: response.status });
+    throw refusal(response.status, await response.json().catch(() => null));
   }
 
-  async function refresh(name) {
+  function refusal(status, body) {
+    if (status === 401) location.reload();
+    const said = typeof body?.detail === "string" ? body.detail : `The server answered ${status}.`;
+    return Object.assign(new Error(status === 413 ? "That is too large to send." : said), { status, despite: body?.despite });
+  }
+
+  function withQuery(url, values) {
+    const changed = new URL(url, location);
+    for (const [name, value] of Object.entries(values)) value ? changed.searchParams.set(name, value) : changed.searchParams.delete(name);
+    return changed;
+  }
+
+  async function fetchPart(url, part) {
+    const response = await fetch(withQuery(url, { part }));
+    if (response.status === 401) location.reload();
+    return new DOMParser().parseFromString(await response.text(), "text/html");
+  }
+
+  /** Resolves once the part is no older than this call. */
+  function refresh(name) {
     if (!document.getElementById(name)) return;
-    stale.add(name);
-    if (fetching.has(name)) return;
-    fetching.add(name);
-    try {
-      while (stale.delete(name)) {
-        const url = new URL(location);
-        url.searchParams.set("part", name);
-        const fresh = new DOMParser().parseFromString(await (await call(url)).text(), "text/html");
-        showTimes(fresh);
-        patch(document.getElementById(name), fresh.getElementById(name));
-      }
-      document.dispatchEvent(new Event("refreshed"));
-      if (stream && stream.url !== streamUrl()) listen(); // The playground's conversation has begun.
-    } catch (error) {
-      if (error.status === 404) location.replace(`/${location.search}`); // It has been erased.
-    } finally {
-      fetching.delete(name);
+    if (!queued.has(name)) {
+      queued.add(name);
+      latest.set(name, Promise.allSettled([latest.get(name)]).then(() => redraw(name)));
     }
+    return latest.get(name);
+  }
+
+  async function redraw(name) {
+    queued.delete(name);
+    const fresh = await fetchPart(location, name).catch(() => {}); // A lost connection is the stream's to report.
+    if (!fresh) return;
+    showTimes(fresh);
+    // A conversation comes with its details.
+    for (const part of fresh.querySelectorAll(`#${name}, #${name} + aside`)) patch(document.getElementById(part.id), part);
+    document.dispatchEvent(new Event("refreshed"));
+    if (stream && stream.url !== streamUrl()) listen(); // The playground's conversation has begun.
   }
 
   /** Changes only what differs, so that a playing voice note, an opened run and the focus all stay. */
@@ -69,24 +85,39 @@ const live = (() => {
 
   function streamUrl() {
     const conversation = document.getElementById("thread")?.dataset.conversation ?? 0;
-    return new URL(`/events?conversation=${conversation}`, location).href;
+    return new URL(`${root}/events?conversation=${conversation}`, location).href;
   }
 
-  /** A browser allows a host six connections, so a tab that is out of sight gives its own up. */
+  /** A browser allows a host six connections, so of the tabs that are out of sight only the latest keeps its stream. */
   function listen() {
     stream?.close();
-    if (document.hidden) return;
     const own = (stream = new EventSource(streamUrl()));
+    tabs.postMessage({ rank: (streamRank = Date.now() + Math.random()) });
     const offline = document.getElementById("offline");
     own.onopen = () => (offline.hidden = true);
-    own.onmessage = (event) => refresh(event.data);
+    own.onmessage = (event) => document.hidden || refresh(event.data);
+    own.addEventListener("calls", ({ data }) => {
+      tabs.postMessage({ calls: JSON.parse(data) });
+      announce(JSON.parse(data), true);
+    });
     own.onerror = () => {
       offline.hidden = false;
       if (own.readyState !== EventSource.CLOSED) return;
       // Refused, so the browser will not try again. A fetch finds out whether the sign-in has ended.
-      ["list", "thread"].forEach(refresh);
+      fetchPart(`${root}/`, "list").catch(() => {});
       setTimeout(() => stream === own && listen(), 3000);
     };
+  }
+
+  function hearOtherTab({ data: { rank, calls, left } }) {
+    if (calls) announce(calls, false);
+    if (rank || left) clearTimeout(takingOver);
+    if (left && !stream) takingOver = setTimeout(listen, 2000); // Unless it has only gone on to another page.
+    if (rank > streamRank && document.hidden) stream = void stream?.close();
+  }
+
+  function announce(calls, isOwn) {
+    document.dispatchEvent(new CustomEvent("calls", { detail: { ...calls, isOwn } }));
   }
 
   function timeText(moment, style) {
@@ -108,20 +139,51 @@ const live = (() => {
   }
 
   function complain(text) {
-    Object.assign(document.getElementById("problem"), { textContent: text, hidden: !text });
+    Object.assign(document.getElementById("problem") ?? {}, { textContent: text, hidden: !text });
+  }
+
+  /** Resolves to whether the dialog was closed with its yes. */
+  function confirmed(dialog) {
+    dialog.returnValue = "";
+    dialog.showModal();
+    return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  }
+
+  function ask(title, text, yes, style = "primary") {
+    const dialog = document.getElementById("asking");
+    dialog.querySelector("h2").textContent = title;
+    dialog.querySelector("p").textContent = text;
+    Object.assign(dialog.querySelector("[value=yes]"), { textContent: yes, className: style });
+    return confirmed(dialog);
+  }
+
+  /** An action says what the page showed. If that is no longer so, the server has the operator asked. */
+  async function act(url, label, seen, despite) {
+    try {
+      await call(withQuery(url, { seen, despite }), { method: "POST" });
+    } catch (error) {
+      if (!error.despite) return complain(error.message);
+      refresh("thread");
+      if (await ask(`${label} all the same?`, error.message, label)) await act(url, label, seen, error.despite);
+    }
   }
 
   document.addEventListener("click", async ({ target, detail: clicks }) => {
-    const url = target.closest("[data-post]")?.dataset.post;
-    if (!url || clicks > 1) return; // By a double click's second half, "Take over" has become "Hand back".
+    const button = target.closest("[data-post]");
+    if (!button || clicks > 1) return; // By a double click's second half, "Take over" has become "Hand back".
     complain("");
-    await call(url, { method: "POST" }).catch((error) => complain(error.message));
+    await act(button.dataset.post, button.textContent, document.getElementById("thread").dataset.seen);
     refresh("thread");
   });
-  document.addEventListener("visibilitychange", listen);
+  tabs.onmessage = hearOtherTab;
+  addEventListener("pagehide", () => stream && tabs.postMessage({ left: true }));
+  document.addEventListener("visibilitychange", () => document.hidden || listen());
+  // A run's bars grow, and a visit ends, without any change in the store.
+  setInterval(() => !document.hidden && document.querySelector("details[data-ticking][open]") && refresh("thread"), 1000);
+  setInterval(() => !document.hidden && document.querySelector("p[data-ticking]") && refresh("thread"), 4000);
   setInterval(() => showTimes(document), 30000);
   showTimes(document);
   listen();
 
-  return { call, complain, refresh };
+  return { ask, call, complain, confirmed, fetchPart, patch, refresh, refusal, root, withQuery };
 })();

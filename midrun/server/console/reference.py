@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from midrun.pages.render import render
-from midrun.server.access import Operator
+from midrun.server.access import root_of
+from midrun.server.console.pages import page
 
-_TOKENS = "The API token opens every route, and an operator's token those of the desk and the files."
+_TOKENS = (
+    "The API token opens every route, and an operator's token those of the desk, the approvals, the team and the files."
+)
 
 router = APIRouter(include_in_schema=False)
 
@@ -28,17 +30,19 @@ async def get_description(request: Request) -> JSONResponse:
     document = request.app.openapi()
     scheme = {"token": {"type": "http", "scheme": "bearer", "description": _TOKENS}}
     components = document["components"] | {"securitySchemes": scheme}
-    return JSONResponse(document | {"components": components, "security": [{"token": []}]})
+    servers = [{"url": root_of(request) or "/"}]
+    return JSONResponse(document | {"components": components, "security": [{"token": []}], "servers": servers})
 
 
 @router.get("/docs")
-async def show_reference(request: Request, operator: Operator) -> HTMLResponse:
+async def show_reference(request: Request) -> HTMLResponse:
     groups = defaultdict(list)
     for path, operations in request.app.openapi()["paths"].items():
         for method, operation in operations.items():
             route = {"method": method.upper(), "path": path, "parameters": _parameters(operation)}
             groups[operation["tags"][0]].append(operation | route)
-    return HTMLResponse(render("reference.html", operator=operator, groups=groups, tokens=_TOKENS))
+    address = f"{request.url.scheme}://{request.url.netloc}{root_of(request)}"
+    return page(request, "reference.html", groups=groups, tokens=_TOKENS, address=address)
 
 
 def _parameters(operation: dict[str, Any]) -> list[Parameter]:

@@ -5,13 +5,13 @@ from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 
 from midrun.intake.web import read_json
 from midrun.memory import operators
 from midrun.memory.operators import hashed
-from midrun.pages.render import render
-from midrun.server.access import COOKIE, SIGN_IN_PATH, caller, cookie_hash, require_operator
+from midrun.server.access import COOKIE, SIGN_IN_PATH, caller, cookie_hash, require_operator, root_of
+from midrun.server.console.pages import page
 from midrun.server.site import Site, site_of
 
 SIGN_IN_SECONDS = 14 * 86400
@@ -41,8 +41,8 @@ async def show_sign_in(request: Request, code: str = "", wanted: Wanted = "/") -
         if await site.db.write(operators.sign_out, _code_hash(code)) == hashed(site.token):
             return await _admit(request, site.token, wanted)
     if await caller(request):
-        return _go_to(wanted)
-    return _form(wanted, "That link has been used, or has expired." if code else "")
+        return _go_to(request, wanted)
+    return _form(request, wanted, "That link has been used, or has expired." if code else "")
 
 
 @router.post(SIGN_IN_PATH)
@@ -52,15 +52,14 @@ async def sign_in(request: Request, wanted: Wanted = "/") -> Response:
     token = dict(parse_qsl((await read_json(request)).decode(errors="replace"))).get("token", "").strip()
     if await site.db.read(operators.holder, hashed(token), hashed(site.token)):
         return await _admit(request, token, wanted)
-    return _form(wanted, "That token is not known. It may have been revoked.")
+    return _form(request, wanted, "That token is not known. It may have been revoked.")
 
 
 @router.post("/sign-out", dependencies=[Depends(require_operator)])
 async def sign_out(request: Request) -> Response:
     await site_of(request).db.write(operators.sign_out, cookie_hash(request.cookies.get(COOKIE, "")))
-    response = _go_to(SIGN_IN_PATH)
-    response.delete_cookie(COOKIE, httponly=True)
-    response.headers["Clear-Site-Data"] = '"storage"'  # Unsent drafts.
+    response = _go_to(request, SIGN_IN_PATH)
+    response.delete_cookie(COOKIE, root_of(request) or "/", httponly=True)
     return response
 
 
@@ -69,17 +68,19 @@ async def _admit(request: Request, token: str, wanted: str) -> Response:
     await site_of(request).db.write(operators.sign_in, cookie_hash(cookie), hashed(token), SIGN_IN_SECONDS)
     # Behind a proxy that ends TLS, the browser's own word for where it is may be the only sign.
     is_https = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-    response = _go_to(wanted)
-    response.set_cookie(COOKIE, cookie, SIGN_IN_SECONDS, secure=is_https, httponly=True, samesite="lax")
+    response = _go_to(request, wanted)
+    response.set_cookie(
+        COOKIE, cookie, SIGN_IN_SECONDS, path=root_of(request) or "/", secure=is_https, httponly=True, samesite="lax"
+    )
     return response
 
 
-def _go_to(path: str) -> Response:
-    return RedirectResponse(path if _OWN_PAGE.fullmatch(path) else "/", 303)
+def _go_to(request: Request, path: str) -> Response:
+    return RedirectResponse(root_of(request) + (path if _OWN_PAGE.fullmatch(path) else "/"), 303)
 
 
-def _form(wanted: str, problem: str) -> Response:
-    return HTMLResponse(render("sign_in.html", wanted=wanted, problem=problem), 401 if problem else 200)
+def _form(request: Request, wanted: str, problem: str) -> Response:
+    return page(request, "sign_in.html", 401 if problem else 200, wanted=wanted, problem=problem)
 
 
 def _code_hash(code: str) -> str:

@@ -1,32 +1,38 @@
-"""Finding, reading and acting on conversations.
-
-The API knows a conversation by its session's name. The console reaches the same routes by its
-number, since a browser cannot put every name into a URL.
-"""
+"""Finding, reading and acting on conversations."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from midrun.agent.session import handoff
+from midrun.agent.loop import drafting
+from midrun.agent.session import edits, handoff, seen
+from midrun.agent.tools.step import StepRules
 from midrun.common.setting_types import listed
+from midrun.config import secrets_of
 from midrun.intake.web import TEXT_CHARS, Label, body_schema
-from midrun.memory import outbox, sessions, views
+from midrun.memory import finding, listing, notes, operators, outbox, sessions, views
 from midrun.memory.database import Tx
-from midrun.memory.operators import ADMIN
-from midrun.memory.sessions import Session, UnknownSession
+from midrun.memory.listing import Queue, Selection
+from midrun.memory.sessions import Session
 from midrun.memory.values import Mode
-from midrun.server.access import Operator
+from midrun.server.access import member_of, root_of
 from midrun.server.desk import recording
+from midrun.server.desk.parameters import (
+    LARGEST_ID,
+    WITHOUT_NUL,
+    Acting,
+    Based,
+    Found,
+    Number,
+    find_by_name,
+    find_by_number,
+)
 from midrun.server.desk.records import conversation_record, listed_record, session_record
+from midrun.server.desk.reply_window import closed_window
 from midrun.server.site import site_of
 
-LARGEST_ID = 2**62
-WITHOUT_NUL = r"^[^\x00]*$"
-
-Number = Annotated[int, Path(ge=1, lt=LARGEST_ID)]
 Words = Annotated[str, Query(max_length=500, pattern=WITHOUT_NUL, description="Words to search for.")]
 Skip = Annotated[int, Query(ge=0, le=10_000_000, description="How many to pass over.")]
 ButtonLabel = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
@@ -46,63 +52,40 @@ class NewReply(BaseModel):
     id: Label | None = Field(None, description="Unique in the session. A repeat is sent once, so retries are safe.")
 
 
-async def _find_by_name(
-    request: Request,
-    session: Annotated[str, Path(pattern=WITHOUT_NUL, description="Your name for it, or a messenger chat's id.")],
-    agent: Annotated[str | None, Query(description="Needed only where there are several.")] = None,
-    mode: Mode = "live",
-    channel: Annotated[str | None, Query(description="Needed only where two channels have the name.")] = None,
-) -> None:
-    site = site_of(request)
-    found = await site.db.read(views.named, session, site.agent_named(agent), mode, channel)
-    if len(found) > 1:
-        choices = ", ".join(f"{each.key} (channel={each.channel})" for each in found[:10])
-        raise HTTPException(409, f"The name fits several conversations: {choices}.")
-    if not found:
-        raise UnknownSession(session)
-    request.state.session = found[0]
+class Transcript(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    text: str = Field(min_length=1, max_length=TEXT_CHARS, description="Plain text.")
 
 
-async def _find_by_number(request: Request, number: Number) -> None:
-    session = await site_of(request).db.read(sessions.table.get, number)
-    if session is None or not session.title:
-        raise UnknownSession(number)
-    request.state.session = session
-
-
-async def _found(request: Request) -> Session:
-    session: Session = request.state.session
-    return session
-
-
-async def _acting(
-    caller: Operator,
-    operator: Annotated[Label | None, Query(description="With the API token: the person that you act for.")] = None,
-) -> str:
-    if operator and caller not in (ADMIN, operator):
-        raise HTTPException(403, "Only the API token can act in another's name.")
-    return operator or caller
-
-
-Found = Annotated[Session, Depends(_found)]
-Acting = Annotated[str, Depends(_acting)]
+class NewNote(Transcript):
+    id: Label | None = Field(None, description="Unique in the session. A repeat is kept once, so retries are safe.")
 
 
 @router.get("/v1/sessions")
 async def list_sessions(
-    request: Request, q: Words = "", mode: Mode = "live", limit: Limit = 50, skip: Skip = 0
+    request: Request,
+    operator: Acting,
+    q: Words = "",
+    queue: Queue = "all",
+    mode: Mode = "live",
+    channel: Label | None = None,
+    agent: Label | None = None,
+    limit: Limit = 50,
+    skip: Skip = 0,
 ) -> dict[str, Any]:
     """List conversations: those that wait for a person, longest first, and then the others, newest first.
 
-    With `q`, search typed text, transcripts, and the text of images and documents.
-    Each of the `sessions` comes with its newest `message`, or the one that matched.
+    With `q`, search every queue for names, messages, transcripts, the text of images and documents, answers and notes.
+    Each of the `sessions` comes with its newest `message` and `reply`, or the one that matched.
     """
-    db = site_of(request).db
+    site, root = site_of(request), root_of(request)
+    selection = Selection(operator, mode, channel, agent and site.agent_named(agent))
     if q.strip():
-        found = (await db.read(views.matching, q, skip + limit, mode))[skip:]
-    else:
-        found = await db.read(views.listing, mode, limit, skip)
-    return {"sessions": [listed_record(each) for each in found]}
+        matches = await site.db.read(finding.matching, selection, q, limit, skip)
+        return {"sessions": [listed_record(each.listed, root, each.match) for each in matches]}
+    found = await site.db.read(listing.listing, selection, queue, limit, skip)
+    return {"sessions": [listed_record(each, root) for each in found]}
 
 
 @_actions.get("/messages")
@@ -112,38 +95,103 @@ async def read_conversation(
     limit: Limit = 100,
     before: Annotated[int | None, Query(ge=1, lt=LARGEST_ID, description="The `earlier` of the page after.")] = None,
 ) -> dict[str, Any]:
-    """Read a conversation's last `messages`, with the `replies` and `runs` of that time."""
-    return conversation_record(await site_of(request).db.read(views.conversation, session.id, limit, before))
+    """Read a conversation's last `messages`, with the `replies`, `runs`, `notes` and `approvals` of that time.
+
+    Its `state` is what an action takes as `seen`.
+    """
+
+    def read(tx: Tx) -> dict[str, Any]:
+        conversation = views.conversation(tx, session.id, limit, before)
+        return conversation_record(conversation, root_of(request)) | {
+            "state": str(seen.state(tx, conversation.session))
+        }
+
+    return await site_of(request).db.read(read)
 
 
 @_actions.post("/take-over")
-async def take_over(request: Request, session: Found, operator: Acting) -> dict[str, Any]:
+async def take_over(request: Request, session: Found, operator: Acting, basis: Based) -> dict[str, Any]:
     """Take a conversation over. The running agent is stopped, and no model is called until it is handed back."""
-    await site_of(request).db.write(handoff.take_over, session.id, operator)
+    await site_of(request).db.write(handoff.take_over, session.id, operator, basis)
+    return await _state(request, session)
+
+
+@_actions.post("/assign")
+async def assign(
+    request: Request,
+    session: Found,
+    operator: Acting,
+    basis: Based,
+    to: Annotated[Label, Query(description="An operator.")],
+) -> dict[str, Any]:
+    """Take a conversation over for a colleague. It then waits for them."""
+
+    def write(tx: Tx) -> None:
+        if not operators.is_member(tx, to):
+            raise HTTPException(404, f"There is no operator named {to!r}.")
+        handoff.take_over(tx, session.id, operator, basis, to)
+
+    await site_of(request).db.write(write)
     return await _state(request, session)
 
 
 @_actions.post("/replies", status_code=202, openapi_extra=body_schema(NewReply))
-async def reply(request: Request, session: Found, operator: Acting) -> dict[str, Any]:
+async def reply(request: Request, session: Found, operator: Acting, basis: Based) -> dict[str, Any]:
     """Reply as a person, with text, a file or both. This takes the conversation over."""
-    async with site_of(request).posted(request, NewReply) as (fields, file):
+    site = site_of(request)
+    async with site.posted(request, NewReply) as (fields, file):
         if not (file or fields.text.strip()):
             raise HTTPException(422, "Give text, a file, or both.")
         body = outbox.Body(
             fields.text.strip(), author=operator, files=(file,) if file else (), buttons=(*fields.buttons,)
         )
-        await site_of(request).db.write(handoff.reply, session.id, body, fields.id)
+        await site.db.write(handoff.reply, session.id, body, fields.id, basis, await closed_window(site, session))
     return await _state(request, session)
 
 
 @_actions.post("/hand-back")
-async def hand_back(request: Request, session: Found) -> dict[str, Any]:
-    """Give a conversation back to the agent, which answers what came after a person's last reply.
+async def hand_back(request: Request, session: Found, basis: Based) -> dict[str, Any]:
+    """Give a conversation back to the agent, and end its wait for a person.
 
-    Where nobody had taken it over, this only ends its wait for a person.
+    The agent answers what came after a person's last reply, and tries again where its run had failed.
     """
-    await site_of(request).db.write(handoff.hand_back, session.id)
+    await site_of(request).db.write(handoff.hand_back, session.id, basis)
     return await _state(request, session)
+
+
+@_actions.post("/dismiss")
+async def dismiss(request: Request, session: Found, basis: Based) -> dict[str, Any]:
+    """Say that no answer is needed. This ends the wait for a person, and clears the mark of an undelivered reply."""
+    await site_of(request).db.write(handoff.dismiss, session.id, basis)
+    return await _state(request, session)
+
+
+@_actions.post("/notes", status_code=204, openapi_extra=body_schema(NewNote))
+async def add_note(request: Request, session: Found, operator: Acting) -> None:
+    """Add a private note, which neither the customer nor the agent sees."""
+    async with site_of(request).posted(request, NewNote) as (note, file):
+        if file:
+            raise HTTPException(422, "A note cannot have a file.")
+        await site_of(request).db.write(notes.add, session.id, operator, note.text, note.id)
+
+
+@_actions.post("/draft")
+async def draft_reply(request: Request, session: Found) -> dict[str, str]:
+    """Have the agent write a reply's `text` for a person to edit. Nothing is sent, and only read-only tools run."""
+    site = site_of(request)
+    agent, rules = site.pipeline.runner.agents.get(session.agent), StepRules(0, secrets=set(secrets_of(site.settings)))
+    try:
+        return {"text": await drafting.draft(agent, site.pipeline.store, rules, session.id)}
+    except drafting.NoDraft as error:
+        raise HTTPException(409, f"The agent could not write a draft: {error}.") from None
+
+
+@_actions.put("/messages/{id}/transcript", status_code=204, openapi_extra=body_schema(Transcript))
+async def correct_transcript(request: Request, session: Found, id: Number, operator: Acting) -> None:
+    """Put right what a voice note was heard to say. `id` is the message's `number`."""
+    async with site_of(request).posted(request, Transcript) as (said, _):
+        if not await site_of(request).db.write(edits.correct_transcript, session.id, id, said.text, operator):
+            raise HTTPException(404, "The conversation has no such voice note, or it is still being transcribed.")
 
 
 @_actions.post("/replies/{id}/retry", status_code=202)
@@ -169,7 +217,9 @@ async def download_recording(request: Request, session: Found) -> StreamingRespo
 
 @_actions.delete("", status_code=204)
 async def erase(request: Request, session: Found) -> None:
-    """Erase a conversation for good, with its files and search entries."""
+    """Erase a conversation for good, with its files and search entries. For admins."""
+    if not member_of(request).may_erase:
+        raise HTTPException(403, "Only an admin can erase a conversation.")
     await site_of(request).pipeline.store.erase([session.id])
 
 
@@ -186,7 +236,7 @@ async def _state(request: Request, session: Session) -> dict[str, Any]:
     return session_record(changed or session)
 
 
-router.include_router(_actions, prefix="/v1/sessions/{session:path}", dependencies=[Depends(_find_by_name)])
+router.include_router(_actions, prefix="/v1/sessions/{session:path}", dependencies=[Depends(find_by_name)])
 router.include_router(
-    _actions, prefix="/conversations/{number}", dependencies=[Depends(_find_by_number)], include_in_schema=False
+    _actions, prefix="/conversations/{number}", dependencies=[Depends(find_by_number)], include_in_schema=False
 )

@@ -37,14 +37,16 @@ async def test_a_token_opens_its_own_conversation_and_nothing_else(serve, model,
     shared = {"default": {"session_key": "everyone"}}
     server = await serve(telegram=None, website={"origins": [SITE], "secret": SECRET}, agents=shared)
     visitor, other = Visitor(server), Visitor(server)
-    await visitor.post("Here is my card.", [("card.html", b"<script>alert(1)</script>", "text/html")], id="card")
+    await visitor.post("Here is my card.", [("card.html", b"<script>alert(1)</script>", "text/html")] * 2, id="card")
     await visitor.replies()
     [session] = await listed(server)
     await act(server, "replies", session, files={"file": ("invoice.txt", b"Total: 7")})
     await visitor.replies(lambda replies: len(replies) == 2)
     await other.post("What did the last visitor say?")
     assert "card" not in str(await other.page(lambda page: len(page["entries"]) == 2)) + model.calls[-1].text
-    for key in ("card", "reply.2.0"):
+    keys = [file["key"] for entry in (await visitor.page())["entries"] for file in entry["files"]]
+    assert keys == ["card", "card#file1", "reply.2.0"]  # The script names unsent files alike.
+    for key in keys:
         own = await visitor.file(key)
         assert (own.status_code, own.headers["content-type"]) == (200, "application/octet-stream")
         assert (await other.file(key)).status_code == 404

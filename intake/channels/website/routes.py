@@ -106,7 +106,7 @@ class _Chat:
                     return Response(status_code=204)
         raise HTTPException(503, "The server is stopping.", {"Retry-After": "1"})
 
-    async def get_file(self, request: Request, key: Annotated[str, Query(pattern=r"^[\w.:-]{1,80}$")]) -> Response:
+    async def get_file(self, request: Request, key: Annotated[str, Query(pattern=r"^[\w.#-]{1,80}$")]) -> Response:
         file = await self._db.read(transcript.find_file, _session_key(*self._caller(request)), key)
         with suppress(FileNotFoundError):
             if file:

@@ -26,7 +26,8 @@ function openConversation(customer, changed) {
   async function call(path, query = {}, { extra, ...options } = {}) {
     const url = endpoint(path);
     for (const pair of Object.entries(query)) url.searchParams.set(...pair);
-    const response = await fetch(url, { ...options, headers: { ...headers(), ...extra } });
+    // Through the cache, a tab's poll would wait for that of another tab to end.
+    const response = await fetch(url, { ...options, cache: "no-store", headers: { ...headers(), ...extra } });
     if (!response.ok) throw response;
     return response;
   }
@@ -80,7 +81,7 @@ function openConversation(customer, changed) {
   function all() {
     const unsent = [...outbox.items].flatMap((item) =>
       (item.files.length ? item.files : [null]).map((blob, at, { length }) => {
-        const key = at ? `${item.id}:${at}` : item.id;
+        const key = at ? `${item.id}#file${at}` : item.id;
         const { text, reply_to } = at ? {} : item.fields;
         const files = blob ? [{ key, blob, name: blob.name, size: blob.size, kind: kindOf(blob) }] : [];
         const note = at == length - 1 && (item.note ?? words.sending);

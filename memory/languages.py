@@ -6,6 +6,7 @@ A statistical detector would take a second and 80 MB to load in every process, a
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 # By the name of the language's stemmer. After the bar come the letters that hint at it.
 _CLUES = {
@@ -80,4 +81,10 @@ def likely_languages(words: Iterable[str]) -> frozenset[str]:
     # One clue is easily chance, but most short messages in English or Russian have no more.
     if best < 2 and not (clues["russian"] or (clues["english"] and all(map(str.isascii, letters)))):
         return LANGUAGES
-    return LANGUAGES.difference(each for each, count in clues.items() if 3 * count < 2 * best)
+    return _all_but(tuple(each for each, count in clues.items() if 3 * count < 2 * best))
+
+
+@lru_cache(maxsize=1000)
+def _all_but(languages: tuple[str, ...]) -> frozenset[str]:
+    """The same object each time, which a cache of stems compares far sooner than an equal one."""
+    return LANGUAGES.difference(languages)

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +51,7 @@ class IndexedFile:
         for number, passage in enumerate(self.passages):
             words = words_of(passage.content) + words_of(passage.heading) * (HEADING_WEIGHT - 1)
             languages = likely_languages(words)
-            counts = Counter(term for word in words for term in terms_of(word, languages))
+            counts = Counter(chain.from_iterable(map(terms_of, words, repeat(languages))))
             postings.append(np.array([(hash(term), number, count) for term, count in counts.items()], _POSTING))
             self.lengths.append(len(words))
         self.postings = np.concatenate(postings)

@@ -27,7 +27,8 @@ def rank(index: PassageIndex, words: Sequence[str], meaning: Meaning | None, lim
         scores = index.scores(words)
         return [Match(index.passages[row]) for row in np.argsort(-scores, kind="stable")[:limit] if scores[row]]
     index, known = meaning.among.index, meaning.among.known.copy()
-    by_words, cosines = index.scores(words), meaning.among.vectors @ meaning.vector
+    # A matrix product would wake BLAS's threads, which costs more than it saves.
+    by_words, cosines = index.scores(words), np.vecdot(meaning.among.vectors, meaning.vector)
     # Each model has its own range of cosines, and this takes that out.
     standing = (cosines - cosines[known].mean()) / max(cosines[known].std(), 1e-3)
     # Until a new passage has its vector, its words speak for its meaning.

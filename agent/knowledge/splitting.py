@@ -13,6 +13,7 @@ HEADING_CHARS = 200
 
 def passages_of(source: str, text: str) -> Iterator[Passage]:
     """A section is one passage or, where it is long, several of whole paragraphs."""
+    text = text.replace("\xa0", " ").replace("\0", "")
     preface, *sections = re.split(rf"^(#{{1,6}})[ \t]+(.{{1,{HEADING_CHARS}}})$", text, flags=re.MULTILINE)
     for part in _parts(preface):
         yield Passage(source, Path(source).stem, part)

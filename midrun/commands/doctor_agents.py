@@ -29,6 +29,9 @@ async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("FAIL", "Settings", str(error), "Mend that file or setting.")
         return
     for name, agent in settings.agents.items():
+        if agent.handler:  # The pipeline has loaded it, and it uses nothing of what is checked below.
+            yield Finding("ok", f"Agent {name}", "its handler loads")
+            continue
         tools = [
             f"{tool.spec.name}{' (read-only)' * tool.read_only}" for path in agent.tools for tool in load_tools(path)
         ]
@@ -37,7 +40,7 @@ async def check_agents(settings: Settings) -> AsyncIterator[Finding]:
             yield finding
         for label, server in agent.mcp.items():
             yield await _check_mcp(label, server)
-    if any(agent.knowledge for agent in settings.agents.values()):
+    if any(agent.knowledge and not agent.handler for agent in settings.agents.values()):
         yield await _check_embeddings(settings.embeddings)
 
 

@@ -88,10 +88,3 @@ def fetch_embedding_model(settings: EmbeddingSettings) -> None:
     """Downloads and converts it, unless that is done. This blocks. Raises Outage."""
     if settings.is_local:
         local_embedder.fetch(settings.model)
-
-
-def open_knowledge(agent: str, folder: Path) -> Knowledge:
-    settings = Settings.model_validate({"embeddings": {"model": NO_MODEL}, "agents": {agent: {"knowledge": folder}}})
-    knowledge = KnowledgeBuilder(settings, AsyncExitStack()).build(agent)
-    assert knowledge
-    return knowledge

@@ -36,7 +36,8 @@ from midrun.agent.knowledge.meanings import IN_A_COMMAND, MeaningIndex
 from midrun.agent.knowledge.search import Knowledge
 from midrun.agent.knowledge.settings import DEFAULT_MODEL
 from midrun.common.breaker import Breaker
-from midrun.intake.knowledge_files import KnowledgeFiles
+from midrun.intake.knowledge_files import MAX_CHARS, KnowledgeFiles
+from midrun.media.documents import read_document
 from midrun.memory.knowledge_cache import KnowledgeCache
 from scripts.stage import parser, print_table
 
@@ -81,7 +82,7 @@ async def former_answer(knowledge: Any, question: str) -> Any:
 @asynccontextmanager
 async def opened(search: str, folder: Path, embedder: Embedder) -> AsyncIterator[Any]:
     if search == FORMER:
-        yield former().Knowledge(folder, lambda path: path.read_text("utf-8"))
+        yield former().Knowledge(folder, lambda path: read_document(path, MAX_CHARS).text)
         return
     kept = KnowledgeCache(folder / ".cache" / "knowledge.db")
     meanings = MeaningIndex(embedder, kept, Breaker("embeddings"), IN_A_COMMAND) if search == BOTH else None
@@ -170,10 +171,12 @@ async def speed(scratch: Path, embedder: Sparing, data: Path, passages: int) -> 
             change = await timed(knowledge, "change")
             if search == BOTH:
                 knowledge.watch()
+            spent = time.process_time()
             times = [await timed(knowledge, question) * 1000 for question in questions]
-        figures = [median(times), quantiles(times, n=20)[-1], max(times), restart, change]
+            spent = (time.process_time() - spent) * 1000 / len(questions)
+        figures = [median(times), quantiles(times, n=20)[-1], spent, restart, change]
         rows.append([search, *(f"{each:.1f}" for each in figures)])
-    print_table([f"{passages:,} passages", "Median, ms", "95%, ms", "Slowest, ms", "Restart, s", "One change, s"], rows)
+    print_table([f"{passages:,} passages", "Median, ms", "95%, ms", "CPU, ms", "Restart, s", "One change, s"], rows)
 
 
 async def timed(knowledge: Any, question: str) -> float:

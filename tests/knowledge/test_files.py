@@ -89,3 +89,12 @@ async def test_a_whole_project_as_the_folder_gives_no_secret_or_customer_s_file_
     (tmp_path / ".midrun" / "files" / "letter.txt").write_text("swordfish")
     found = await start(service.settings, ".").search("swordfish", 10)
     assert [(each.source, each.text) for each in found] == [("compose.yaml", "swordfish: [secret]")]
+
+
+async def test_doctor_leaves_a_handler_s_unused_knowledge_alone(settings_with):
+    async def answer(run):
+        return "Hello"
+
+    settings = settings_with({}, "nowhere")
+    settings.agents["default"].handler = answer
+    assert await findings(settings) == ["ok valid", "ok its handler loads"]

@@ -176,3 +176,12 @@ def test_passages_are_short_and_keep_every_word_in_order():
 def test_half_a_service_is_refused(settings_with, table, error):
     with pytest.raises(UserError, match=error):
         settings_with(table)
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_a_message_reaches_the_model_with_its_passages(rig, service, monkeypatch, is_down):
+    monkeypatch.delenv("MIDRUN_EMBEDDINGS__MODEL")
+    service.fault = overloaded if is_down else None
+    await rig.start(top={"embeddings": service.settings}, knowledge="knowledge")
+    sent = str((await rig.turn("What is the postage for goods?")).body["messages"])
+    assert ("within 30 days" in sent, "costs $5" in sent) == (True, not is_down)

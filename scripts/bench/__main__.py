@@ -16,6 +16,7 @@ def run(name: str, *arguments: object) -> bool:
 
 def main(data: Path, nanobot: Path | None) -> bool:
     passed = [run("speech", "--clips", data / "speech"), run("images", data / "images")]
+    passed += [run("knowledge", part, "--data", data / "knowledge") for part in ("pages", "xquad", "speed")]
     for name in ("serve", "neighbours", "growth", "commands"):
         passed += [run(name), run(name, "--postgres")]
     passed += [
@@ -33,6 +34,6 @@ def main(data: Path, nanobot: Path | None) -> bool:
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("data", type=Path, help="the folder that holds speech/ and images/")
+    options.add_argument("data", type=Path, help="the folder that holds speech/, images/ and knowledge/")
     options.add_argument("--nanobot", type=Path, help="a Python that has nanobot installed")
     sys.exit(not main(**vars(options.parse_args())))

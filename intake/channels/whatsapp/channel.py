@@ -1,5 +1,6 @@
 """One phone number: updates in by its webhook, and replies out."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ from midrun.memory.values import Attachment
 
 WEBHOOK_PATH = "/whatsapp/{agent}"
 FILE_DOMAINS = ("fbsbx.com", "facebook.com", "fbcdn.net", "whatsapp.net")
+MARKS_AT_ONCE = 32
 OVERALL = (80, 1.05)
 RECIPIENT = (45, 270.0)
 """One in six seconds on average, in bursts of up to 45."""
@@ -60,6 +62,7 @@ class WhatsAppChannel(Channel):
         self._newest: TTLCache[str, str] = TTLCache(100_000, 3600)
         """By address: the message that typing is shown for."""
         self._marked: TTLCache[str, bool] = TTLCache(100_000, 3600)
+        self._marks_at_once = asyncio.Semaphore(MARKS_AT_ONCE)
         self._marking = KeyedTasks(self._mark_read)
 
     async def connect(self) -> list[str]:
@@ -162,7 +165,10 @@ class WhatsAppChannel(Channel):
         return message_id
 
     async def _mark_read(self, message_id: str, **more: object) -> None:
-        """It marks all earlier ones too. A mark that fails is not worth another try."""
+        """It marks all earlier ones too. A mark is worth neither another try, nor a place in a queue ahead of replies."""
+        if self._marks_at_once.locked():
+            return
         self._marked[message_id] = True
         with suppress(Outage, Refused):
-            await self._graph.post({"status": "read", "message_id": message_id, **more})
+            async with self._marks_at_once:
+                await self._graph.post({"status": "read", "message_id": message_id, **more})

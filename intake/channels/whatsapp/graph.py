@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import httpx
+import httpx2
 
 from midrun.common.proxies import proxy_exceptions
 from midrun.common.redaction import redacted
@@ -20,7 +20,7 @@ _PAUSES = {130429: 1, 131056: 6, 4: 60, 80007: 60}
 """Seconds, for each rate limit: the number's, the recipient's, the app's and the account's."""
 _PASSING = {1, 2, 131000, 131016, 131057, 133004}
 _NEEDS_PERSON = {0, 3, 10, *range(200, 300), 368, 131005, 131031, 131042, 131045, 131048, 133010}
-_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
 class NotPassedOn(Outage):
@@ -31,10 +31,12 @@ class Graph:
     def __init__(self, settings: WhatsAppSettings) -> None:
         self.number = settings.phone_number_id
         self._token = revealed(settings.token) or ""
-        self._client = httpx.AsyncClient(
+        # httpx under its new name. The old pool's work grows with the square of the requests in progress.
+        self._client = httpx2.AsyncClient(
             base_url=f"{settings.api_url.rstrip('/')}/{VERSION}",
             headers={"Authorization": f"Bearer {self._token}".strip()},
             timeout=SEND_SECONDS,
+            limits=httpx2.Limits(max_connections=100, max_keepalive_connections=100),
             mounts=proxy_exceptions(settings.api_url),
         )
 
@@ -42,7 +44,7 @@ class Graph:
         """Raises Outage, or Refused if the fault is this request's."""
         try:
             response = await self._client.request(method, path, **request)
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             kind = Outage if isinstance(error, _NEVER_LEFT) else Unanswered
             raise kind(f"WhatsApp did not answer ({type(error).__name__})") from None
         try:
@@ -71,7 +73,7 @@ class Graph:
     async def close(self) -> None:
         await self._client.aclose()
 
-    def _failure(self, error: dict[str, Any], response: httpx.Response) -> Exception:
+    def _failure(self, error: dict[str, Any], response: httpx2.Response) -> Exception:
         code, cause = error["code"], redacted(explained(error), [self._token])
         if code == BAD_TOKEN:
             return Outage(

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from midrun.memory import inbox, outbox
+from midrun.memory import inbox, outbox, sessions
 from midrun.memory.database import Tx
 from midrun.memory.outbox import Reply
 from midrun.memory.sessions import Session
-from midrun.memory.values import Message
+from midrun.memory.values import Message, SessionKey
 
 
 class Before(NamedTuple):
@@ -39,6 +39,13 @@ def page(tx: Tx, session: Session, address: str, before: Before, size: int) -> P
     # The team's messages in history stand for replies, or are not meant for the customer.
     known = [each for each in newest[::-1] if isinstance(each, Reply) or each.item.role == "customer"]
     return Page(known, earlier if len(messages) + len(replies) > size else None)
+
+
+def sessions_under(tx: Tx, prefix: SessionKey) -> list[Session]:
+    """Those whose key begins so, and goes on in hexadecimal digits. The most recently active come first."""
+    where = "key >= ? AND key < ? AND agent = ? AND mode = ? AND channel = ?"
+    found = sessions.table.select(tx, where, prefix.key, f"{prefix.key}z", prefix.agent, prefix.mode, prefix.channel)
+    return sorted(found, key=lambda session: -session.active_at)  # In SQL, this would walk through every session.
 
 
 def moment_of(entry: Message | Reply) -> float:

@@ -26,6 +26,7 @@ function createOutbox({ url, owner, headers, changed, sent }) {
   function drop(item) {
     withUnsent((store) => store.delete(item.id));
     items.delete(item);
+    changed();
   }
 
   function show(item, note, isFailed) {

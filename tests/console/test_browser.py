@@ -3,27 +3,19 @@
 import asyncio
 import html
 import re
-import wave
 import zipfile
 
 import pytest
 from playwright.async_api import expect
 
 from midrun.commands import operators
-from midrun.media.speech.audio import RATE, decode
 from tests.console.helpers import act, add_operator, button, conversation, is_idle, listed, settings_of, sign_in, write
 from tests.fakes.model import echo
 from tests.fakes.telegram import group, mention
-from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded, seconds_played
+from tests.pages.browser import MARKUP, assert_fits_a_phone
 from tests.processes import API_TOKEN, MEDIA
 
 pytestmark = pytest.mark.browser
-
-DROP = """([name, bytes]) => {
-    const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-}"""
 
 
 async def test_signing_in_and_out_and_being_revoked(serve, page, capsys):
@@ -46,56 +38,6 @@ async def test_signing_in_and_out_and_being_revoked(serve, page, capsys):
     await operators.revoke(settings_of(server), "Operator")
     await server.send("Hello")
     await expect(page.get_by_label("Token")).to_be_visible()
-
-
-async def test_a_playground_burst_of_text_voice_and_image_gets_one_answer(serve, page, model):
-    server = await serve(telegram=None)
-    await page.goto((await server.printed(r"Console.*: (\S+)"))[1])
-    await write(page, "Where is my order 1042?")
-    first = await model.next_call()
-    await expect(page.get_by_text("The agent is working")).to_be_visible()
-    await page.locator("input[type=file]").set_input_files(MEDIA / "correction.ogg")
-    await page.evaluate(DROP, ["order.png", list((MEDIA / "order-1042.png").read_bytes())])
-    await expect(page.locator(".customer .fate")).to_have_text(["Started a run"] + ["Handed to the running agent"] * 2)
-    await first.cancelled.wait()
-    call = await model.until(lambda: next((each for each in model.calls if each.images), None))
-    assert "1057" in call.text
-
-    await assert_loaded(page.locator(".pictures img"))
-    player = await page.locator("audio").element_handle()
-    assert await seconds_played(player) == pytest.approx(4.7, abs=0.5)
-    call.answer("Order 1057 is being packed.")
-    await expect(page.locator(".agent .bubble")).to_have_text(["Order 1057 is being packed."])
-    await expect(page.locator(".agent .fate")).to_have_text("Delivered")
-    await expect(page.locator(".run summary")).to_have_text([re.compile(r"2 taken mid-run\s+15 tokens")])
-    assert await player.evaluate("player => player.isConnected && player.played.length"), "an update reset the player"
-    assert (await listed(server), len(await listed(server, mode="test"))) == ([], 1)
-    await assert_fits_a_phone(page)
-
-
-@pytest.fixture
-def microphone(tmp_path):
-    path = tmp_path / "microphone.wav"
-    with wave.open(str(path), "wb") as sound:
-        sound.setparams((1, 2, RATE, 0, "NONE", ""))
-        sound.writeframes(b"".join(decode(MEDIA / "returns.ogg")))
-    return path
-
-
-class TestMicrophone:
-    @pytest.fixture
-    def browser_flags(self, microphone):
-        return [f"--use-file-for-fake-audio-capture={microphone}"]
-
-    async def test_a_recording_is_transcribed_and_the_built_in_responder_says_what_it_is(self, serve, page):
-        await sign_in(page, await serve(model=None), "/playground")
-        await expect(page.get_by_text("The built-in responder answers")).to_be_visible()
-        record = button(page, "Record a voice note")
-        await record.click()
-        await expect(record).to_have_text(re.compile(r"00:(0[3-9]|[1-5]\d)"))
-        await record.click()
-        await expect(page.locator(".transcript")).to_contain_text("return")
-        await expect(page.locator(".agent .byline")).to_contain_text("Built-in responder")
 
 
 async def test_the_inbox_is_live_and_a_spoken_word_finds_a_conversation(serve, page, model):

@@ -1,20 +1,22 @@
 """The playground in Chromium, against the real process."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 from playwright.async_api import expect
 
+from midrun import App
 from tests.console.helpers import add_operator, listed, sign_in
 from tests.fakes.model import echo
 from tests.pages.browser import assert_fits_a_phone, assert_loaded, seconds_played
-from tests.pages.writing import PICTURE, button, give_file, speaking_microphone, write
-from tests.processes import MEDIA, midrun
+from tests.pages.writing import PICTURE, button, give_file, mounted_at, speaking_microphone, write
+from tests.processes import API_TOKEN, MEDIA, midrun
 from tests.serve.helpers import stored
 
 pytestmark = pytest.mark.browser
 
-HANDLER = '''
+HANDLER = """
 import midrun
 
 @midrun.tool(test_result="The order is cancelled.")
@@ -33,7 +35,7 @@ async def answer(run):
         await run.call(refund, order=7)
     except midrun.AwaitingApproval:
         return said
-'''
+"""
 
 
 @pytest.fixture
@@ -147,15 +149,25 @@ async def test_a_run_is_stopped_and_a_cut_response_sends_nothing_twice(serve, pa
     assert stored(tmp_path, "SELECT count(*) FROM inbox") == [(4,)]
 
 
-async def test_files_buttons_made_up_results_and_approvals_are_shown(serve, page, tmp_path):
+@pytest.fixture
+async def mounted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "bot.py").write_text(HANDLER)
-    await sign_in(page, await serve(model=None, agents={"default": {"handler": "bot.py:answer"}}), "/playground")
+    bot = App(agents={"default": {"handler": "bot.py:answer"}}, http={"token": API_TOKEN})
+    async with mounted_at("/support", bot) as url:
+        yield SimpleNamespace(url=url)
+
+
+async def test_files_buttons_made_up_results_and_approvals_are_shown_also_under_a_prefix(mounted, page):
+    await sign_in(page, mounted, "/playground")
     await expect(page.locator(".heading")).to_contain_text("your function")
     await button(page, "What can you help me with?").click()
     await expect(link(page, "order.txt")).to_be_visible()
     await button(page, "Yes").dblclick()
     await expect(page.locator(".agent .bubble").last).to_have_text("The order is cancelled.")
-    await expect(page.locator(".customer .bubble")).to_contain_text(["What can you", re.compile(r"Cancel this one\?\s+Yes")])
+    await expect(page.locator(".customer .bubble")).to_contain_text(
+        ["What can you", re.compile(r"Cancel this one\?\s+Yes")]
+    )
     await expect(page.locator("dd", has_text="cancel(")).to_contain_text("made up")
     await expect(page.locator("dd", has_text="refund(")).to_contain_text("Waiting for approval")
     await expect(button(page, "No")).to_have_count(0)

@@ -94,6 +94,22 @@ async def test_typing_holds_the_answer_back(shop, page, model):
     await expect(page.locator(".agent .text")).to_have_text([re.compile("Hello"), "It stays."])
 
 
+async def test_a_slow_upload_shows_its_progress_and_holds_the_answer_back(shop, page, model):
+    await visit(page, shop.url)
+    await write(page, "What does this mean?")
+    call = await model.next_call()
+    await expect(page.locator(".you .note")).to_have_count(0)
+    network = await page.context.new_cdp_session(page)
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 80_000}
+    await network.send("Network.emulateNetworkConditions", slow)
+    await give_file(page.get_by_role("log"), "drop", "error.txt", b"E-4417 ", times=80_000)
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".you .note")).to_have_text(re.compile(r"Sending… [1-4]\d%"))
+    call.answer("What does what mean?")
+    (await model.next_call()).answer("The card was declined.")
+    await expect(page.locator(".agent .text")).to_have_text([re.compile("Hello"), "The card was declined."])
+
+
 async def test_nothing_is_lost_or_sent_twice_over_reloads_tabs_and_lost_connections(shop, page, model):
     model.script, server, second = echo, shop.server, await page.context.new_page()
     await visit(second, shop.url)

@@ -126,6 +126,7 @@ function createComposer({ send, typing, draft, dropZone }) {
   return {
     node,
     field,
+    stillWriting,
     stopRecording() {
       isAsking = false;
       stopRecording?.(false);

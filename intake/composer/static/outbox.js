@@ -12,7 +12,7 @@ const unsentStore = new Promise((resolve, reject) => {
 const withUnsent = (use) => unsentStore.then((db) => use(db.transaction("unsent", "readwrite").objectStore("unsent"))).catch(() => {});
 
 /** `owner` tells this conversation's messages from others in the same browser. */
-function createOutbox({ url, owner, headers, changed, sent }) {
+function createOutbox({ url, owner, headers, changed, uploading, sent }) {
   const items = new Set();
   let isBusy, isClosed, resume;
 
@@ -50,7 +50,9 @@ function createOutbox({ url, owner, headers, changed, sent }) {
       for (const header of Object.entries(headers())) request.setRequestHeader(...header);
       request.upload.onprogress = ({ loaded, total }) => {
         keepAlive();
-        if (item.files.length) show(item, `${words.sending} ${Math.floor((100 * loaded) / total)}%`);
+        if (!item.files.length) return;
+        if (loaded < total) uploading();
+        show(item, `${words.sending} ${Math.floor((100 * loaded) / total)}%`);
       };
       request.onloadend = () => resolve(request);
       keepAlive();
@@ -71,7 +73,7 @@ function createOutbox({ url, owner, headers, changed, sent }) {
         item.isSent = pause = 1;
         show(item);
         sent(item);
-      } else if (status && status < 500 && ![404, 408, 429].includes(status)) {
+      } else if (status && status <= 500 && ![404, 408, 429].includes(status)) {
         show(item, `${words.failed} ${status == 401 ? words.expired : (response?.detail ?? "")}`, true);
       } else {
         show(item, status == 429 ? words.slow : words.offline);

@@ -12,6 +12,7 @@ const outbox = createOutbox({
     const said = ({ fields, files }) => [fields.text, ...files.map((file) => file.name)].filter(Boolean).join(" · ");
     unsent.replaceChildren(...[...outbox.items].map((item) => h("div", h("p.said", said(item)), outbox.status(item))));
   },
+  uploading: () => composer.stillWriting(),
   async sent(item) {
     if (new URL(location).searchParams.has("before")) history.pushState(null, "", latest);
     await live.refresh("thread");

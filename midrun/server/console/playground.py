@@ -98,7 +98,7 @@ def _origin(session: str) -> Origin:
 
 
 def _conversations_of(tx: Tx, operator: str, agent: str) -> tuple[list[dict[str, Any]], str]:
-    """The latest ones, and the key for the next. That stays the same until it is used, so a draft finds its way back."""
+    """The latest ones, and the key for the next. That stays the same until it is used, which keeps its draft."""
     prefix = _digest(operator)
     found = transcripts.sessions_under(tx, SessionKey(agent, "test", CHANNEL, prefix))
     unused = prefix + _digest(str(max((each.id for each in found), default=0)))

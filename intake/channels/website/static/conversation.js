@@ -6,7 +6,7 @@ const storageKey = `midrun ${new URL(`chat/${config.agent}`, script.src)}`;
 const visitorToken = stored("localStorage", storageKey);
 
 /** `customer` is the site's signed token, where someone is signed in. */
-function openConversation(customer, changed) {
+function openConversation(customer, changed, uploading) {
   const owner = `${storageKey} ${customer ? subjectOf(customer) : ""}`;
   const headers = () => ({ Authorization: `Bearer ${it.customer || visitorToken()}` });
   const sentAt = stored("localStorage", `${owner} sent`);
@@ -15,6 +15,7 @@ function openConversation(customer, changed) {
     owner,
     headers,
     changed,
+    uploading,
     sent() {
       sentAt(Date.now()); // Other tabs hear of this.
       if (!it.entries.length || it.trouble) watch();

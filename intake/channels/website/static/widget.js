@@ -56,7 +56,7 @@ function mount() {
     }
     talk?.close();
     composer?.stopRecording();
-    talk = openConversation(customer, render);
+    talk = openConversation(customer, render, () => composer.stillWriting());
     talk.isOpen = panel.open;
     announced = undefined;
     thread = createThread({

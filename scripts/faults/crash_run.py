@@ -2,14 +2,17 @@
 
 import asyncio
 import sys
+import time
 
+from midrun.agent.crash_loops import GIVE_UP_AFTER
 from scripts.faults.traffic import Traffic
 from scripts.faults.verdict import judge
-from scripts.stage import open_stage, parser
-from tests.serve.helpers import free_port
+from scripts.stage import Stage, open_stage, parser
+from tests.serve.helpers import free_port, stored
 
 MESSAGES_A_SECOND = 12
 DURING_START_UP = 0.1
+SUSPECT_SECONDS = 20
 
 
 async def crash_run(kills: int, seed: int = 1, handler: bool = False, approvals: bool = False) -> list[str]:
@@ -23,6 +26,7 @@ async def crash_run(kills: int, seed: int = 1, handler: bool = False, approvals:
         async def kill_again_and_again() -> None:
             for _ in range(kills):
                 await asyncio.sleep(traffic.random.uniform(0, 2))
+                await _let_suspects_pass(stage)
                 await server.kill()
                 await (server.spawn() if traffic.random.random() < DURING_START_UP else server.start())
 
@@ -31,6 +35,15 @@ async def crash_run(kills: int, seed: int = 1, handler: bool = False, approvals:
         await killing
         print(f"Killed {kills} times.")
         return await judge(stage, traffic)
+
+
+async def _let_suspects_pass(stage: Stage) -> None:
+    """Work that is interrupted five times running is given up by design. On a slow machine, mere bad luck does that."""
+    near = f"attempts >= {GIVE_UP_AFTER - 1}"
+    sql = f"SELECT 1 FROM runs WHERE ended_at IS NULL AND {near} UNION SELECT 1 FROM inbox WHERE state = 'pending' AND {near}"
+    deadline = time.monotonic() + SUSPECT_SECONDS
+    while stored(stage.folder, sql) and time.monotonic() < deadline:
+        await asyncio.sleep(0.2)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class ModelLoop:
             while True:
                 if await run.read():
                     budget.renew()
-                if approved := await self._approved_calls(run):
+                if approved := await self.approved_calls(run):
                     await run.call_tools(Step(approved), self.toolbox)
                     continue
                 budget.take_step()
@@ -84,7 +84,7 @@ class ModelLoop:
         except Outage as outage:
             raise ModelError(str(outage)) from None
 
-    async def _approved_calls(self, run: Run) -> list[ToolCall]:
+    async def approved_calls(self, run: Run) -> list[ToolCall]:
         """One that an agent consulted as a tool had asked for is left to the model, which has to consult it again."""
         calls = await run.approved_calls()
         names = {tool.spec.name for tool in await self.toolbox.offered()} if calls else set()

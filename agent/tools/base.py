@@ -34,6 +34,9 @@ class Scope(Protocol):
     def session(self) -> Session: ...
 
     @property
+    def call(self) -> ToolCall: ...
+
+    @property
     def caller(self) -> Caller: ...
 
     @property

@@ -1,5 +1,6 @@
 """What a running tool can know of its run, and ask of it."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -22,9 +23,11 @@ if TYPE_CHECKING:
 class CallScope:
     runner: "StepRunner"
     call: ToolCall
+    one_effect: asyncio.Lock
     files: Mapping[str, File] = field(default_factory=dict)
     approval: Approval | None = None
     hid_the_sender: bool = False
+    _inside: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def session(self) -> Session:
@@ -68,4 +71,5 @@ class CallScope:
         for call in calls:
             call.parent = self.call.parent or self.call.id
         self.runner.step.calls.extend(calls)
-        await self.runner.run_calls(calls, toolbox)
+        # A call with side effects holds the lock itself, so those inside it take turns among themselves.
+        await self.runner.run_calls(calls, toolbox, self._inside if self.call.side_effects else self.one_effect)

@@ -89,11 +89,11 @@ class StepRunner:
         self._store = store
         self._rules = rules
         self._entry_id: int | None = None
-        self._one_effect = asyncio.Lock()
 
-    async def run_calls(self, calls: list[ToolCall], toolbox: Toolbox) -> None:
+    async def run_calls(self, calls: list[ToolCall], toolbox: Toolbox, one_effect: asyncio.Lock | None = None) -> None:
+        one_effect = one_effect or asyncio.Lock()
         tools = {tool.spec.name: tool for tool in await toolbox.offered()}
-        valid = [job for call in calls if (job := self._validated(call, tools))]
+        valid = [job for call in calls if (job := self._validated(call, tools, one_effect))]
         for read_only, group in groupby(valid, key=lambda job: job.tool.read_only):
             if read_only:
                 await self._run_reads(list(group))
@@ -108,7 +108,7 @@ class StepRunner:
                 self._settle(call, "skipped", NOT_STARTED)
         return await self._save()
 
-    def _validated(self, call: ToolCall, tools: dict[str, Tool]) -> _Job | None:
+    def _validated(self, call: ToolCall, tools: dict[str, Tool], one_effect: asyncio.Lock) -> _Job | None:
         """A call that cannot be made gets its result here."""
         try:
             if call.name not in tools:
@@ -120,7 +120,7 @@ class StepRunner:
             self._settle(call, "failed", str(error))
             _log_call(call.name if call.name in tools else "", "failed", "invalid call")
             return None
-        return _Job(call, tools[call.name], arguments, CallScope(self, call))
+        return _Job(call, tools[call.name], arguments, CallScope(self, call, one_effect))
 
     async def _run_reads(self, jobs: list[_Job]) -> None:
         async def run_read(job: _Job) -> None:
@@ -142,7 +142,7 @@ class StepRunner:
         is_real = self._rules.live_tools or self.claim.session.mode == "live"
         call.side_effects = True
         needs_approval = bool(tool.needs_approval and tool.needs_approval(job.arguments))
-        async with self._one_effect, AsyncExitStack() as stack:
+        async with job.scope.one_effect, AsyncExitStack() as stack:
             if refusal := self._refusal(job, needs_approval):
                 self._settle(call, *refusal)
             elif not (is_real or tool.double) or await self._prepare(job, stack):

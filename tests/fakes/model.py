@@ -88,7 +88,9 @@ class Call:
             return
         if "messages" in self.body:
             choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
-            self.raw({"choices": [choice], "usage": {"prompt_tokens": self.prompt_tokens, "completion_tokens": 5}})
+            usage = {"prompt_tokens": self.prompt_tokens, "completion_tokens": 5}
+            about = {"id": f"chat_{next(_ids)}", "object": "chat.completion", "created": 1, "model": self.body["model"]}
+            self.raw(about | {"choices": [choice], "usage": usage | {"total_tokens": self.prompt_tokens + 5}})
             return
         output = [message["reasoning"]] if "reasoning" in message else []
         if message["content"]:

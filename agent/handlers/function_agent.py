@@ -1,6 +1,6 @@
 """Drives a run with a user's async function, calling it again for as long as messages overtake its answer."""
 
-import logging
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -9,23 +9,21 @@ from typing import Any
 from cachetools import LRUCache
 
 from midrun.agent import run as core
+from midrun.agent.handlers.calls import Calls
+from midrun.agent.handlers.failures import causes_of, failure_of
+from midrun.agent.handlers.request import Request
 from midrun.agent.handlers.run import Run
 from midrun.agent.loop.budget import Budget
-from midrun.agent.run import PassedOn, RunFailed, Stopped
-from midrun.agent.session.run_transactions import Replaced
-from midrun.agent.text import cut
+from midrun.agent.run import RunFailed
 from midrun.agent.tools.base import Tool
 from midrun.agent.tools.files import store_file
 from midrun.agent.tools.function import function_tool
 from midrun.errors import AwaitingApproval, Declined, Superseded, UserError
-from midrun.memory.database import Database, StoreError
+from midrun.memory.database import Database
 from midrun.memory.file_store import TooLarge
-from midrun.memory.sessions import UnknownSession
 from midrun.memory.values import Answer, ModelCall
 from midrun.tool_decorator import MARK
 from midrun.values import Reply
-
-log = logging.getLogger("midrun.handler")
 
 Handler = Callable[[Run], Awaitable[str | Reply | None]]
 
@@ -40,55 +38,56 @@ class FunctionAgent:
 
     async def drive(self, run: core.Run) -> None:
         run.log.model = self._name
-        budget = Budget(self._max_steps, self._timeout)
-        public = Run(run, budget, self._tool_of)
-        try:
-            with budget.clock.running():
-                while True:
-                    await public._begin_again()
-                    budget.take_step()
-                    started_at = time.time()
-                    if (reply := await self._answer(public, run, budget)) is None:
-                        continue
-                    if await _finish(run, reply):
-                        return
-                    public.draft = reply if reply != Reply() else public.draft
-                    run.log.model_calls.append(ModelCall(started_at, time.time(), "discarded"))
-        finally:
-            await public._calls.cancel()
+        request, budget, draft = Request(run), Budget(self._max_steps, self._timeout), None
+        with budget.clock.running():
+            while True:
+                if await run.read():
+                    budget.renew()
+                budget.take_step()
+                await request.refresh()
+                calls, started_at = Calls(request, budget, self._tool_of), time.time()
+                try:
+                    reply = await self._answer(Run(request, calls, draft), calls, run, budget)
+                finally:
+                    await calls.cancel()
+                if reply is None:
+                    continue
+                if not calls.is_behind and await _finish(run, reply):
+                    return
+                draft = reply if reply != Reply() else draft
+                run.log.model_calls.append(ModelCall(started_at, time.time(), "discarded"))
 
     async def summarize(self, db: Database, session_id: int) -> None:
         """A function is given recent history as it is."""
 
-    async def _answer(self, public: Run, run: core.Run, budget: Budget) -> Reply | None:
+    async def _answer(self, public: Run, calls: Calls, run: core.Run, budget: Budget) -> Reply | None:
         """None if a message has overtaken it."""
         try:
             async with budget.clock.enforced():
                 answer: object = await self._handler(public)
-        except Exception as error:
-            await public._calls.finished()
-            return self._reply_for(_first_cause(error), run, budget)
-        await public._calls.finished()
-        if answer is None and any(call.status == "waiting" for call in run.calls):
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
+            is_late = isinstance(error, TimeoutError) and budget.clock.left <= 0.01
+            await calls.finish()
+            if is_late:
+                raise RunFailed(f"no answer within {self._timeout:g} s", "out_of_budget") from None
+            return None if calls.is_behind else self._reply_for(causes_of(error), run)
+        await calls.finish()
+        if answer is None and calls.waiting:
             return Reply(run.notice("approval_asked"))
         if not isinstance(answer, str | Reply | None):
             raise RunFailed(f"{self._name} must return text, a midrun.Reply or None, not {type(answer).__name__}")
         return answer if isinstance(answer, Reply) else Reply(answer or "")
 
-    def _reply_for(self, error: Exception, run: core.Run, budget: Budget) -> Reply | None:
-        match error:
-            case Superseded():
-                return None
-            case AwaitingApproval():
-                return Reply(run.notice("approval_asked"))
-            case Declined():
-                return Reply(run.notice("declined"))
-            case TimeoutError() if budget.clock.left <= 0.01:
-                raise RunFailed(f"no answer within {self._timeout:g} s", "out_of_budget")
-            case Stopped() | PassedOn() | RunFailed() | Replaced() | UnknownSession() | StoreError():
-                raise error
-        log.error("the handler failed", exc_info=error, extra={"run": run.id})
-        raise RunFailed(f"{self._name} raised {type(error).__name__}: {cut(str(error), 500)}")
+    def _reply_for(self, causes: list[BaseException], run: core.Run) -> Reply | None:
+        for cause in causes:
+            if not isinstance(cause, Superseded | AwaitingApproval | Declined):
+                raise failure_of(self._name, cause, run.id)
+        if any(isinstance(each, Superseded) for each in causes):
+            return None
+        is_declined = any(isinstance(each, Declined) for each in causes)
+        return Reply(run.notice("declined" if is_declined else "approval_asked"))
 
     def _tool_of(self, function: Callable[..., Any]) -> Tool:
         if not hasattr(function, MARK):
@@ -105,10 +104,3 @@ async def _finish(run: core.Run, reply: Reply) -> bool:
         except (OSError, TooLarge) as error:
             raise RunFailed(f"a file of the answer cannot be read: {error}") from None
         return await run.finish(Answer(reply.text.strip(), files=stored, buttons=tuple(reply.buttons)))
-
-
-def _first_cause(error: Exception) -> Exception:
-    """A task group wraps what its tasks raise."""
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -1,11 +1,19 @@
 """Entries of history as the messages of the Python API."""
 
+from typing import TypeGuard
+
 from midrun import values
 from midrun.agent.tools.files import attachments_of, opened
 from midrun.memory.file_store import Files
-from midrun.memory.values import Answer, Message
+from midrun.memory.values import Answer, Message, Note, Step
 
 OUTDATED = "[An outdated button was pressed. Ask what the sender wants.]"
+
+
+def is_said(value: Message | Step | Answer | Note) -> TypeGuard[Message | Answer]:
+    if isinstance(value, Message):
+        return not (value.item.decision or value.item.command)
+    return isinstance(value, Answer) and not value.is_silence
 
 
 async def public_message(value: Message | Answer, files: Files) -> values.Message:

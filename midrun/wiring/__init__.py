@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from filelock import FileLock, Timeout
 
 from midrun.agent.backpressure import Backpressure
+from midrun.agent.handlers.adapter import Adapter
 from midrun.agent.loop.prompts import Prompts
 from midrun.agent.notices import Notices
 from midrun.agent.opening_hours import OpeningHours
@@ -40,7 +41,7 @@ from midrun.memory.private import private_folder
 from midrun.memory.sqlite import SqliteDatabase
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.settings import AgentSettings, Settings
-from midrun.wiring.agents import AgentBuilder, OpenModel
+from midrun.wiring.agents import AgentBuilder, OpenModel, handler_of
 from midrun.wiring.knowledge import KnowledgeBuilder
 from midrun.wiring.models import open_model
 
@@ -187,8 +188,9 @@ def require_postgres() -> None:
 
 
 def sees(settings: Settings, agent: str) -> bool:
-    model = settings.model_of(agent)
-    return model.sees and not settings.agents[agent].handler
+    if handler := handler_of(settings.agents[agent]):
+        return isinstance(handler, Adapter) and handler.vision
+    return settings.model_of(agent).sees
 
 
 def chosen_agent(settings: Settings, name: str | None) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from midrun.agent.agents import Agent
+from midrun.agent.handlers.adapter import Adapter
+from midrun.agent.handlers.framework_agent import FrameworkAgent
 from midrun.agent.handlers.function_agent import FunctionAgent
 from midrun.agent.loop import delegate
 from midrun.agent.loop.briefing import Briefing
@@ -27,7 +29,7 @@ from midrun.agent.tools.base import Tool, Toolbox, ToolSource
 from midrun.errors import UserError
 from midrun.intake.health import Health
 from midrun.memory.database import Database
-from midrun.settings import McpSettings, Settings
+from midrun.settings import AgentSettings, McpSettings, Settings
 from midrun.toolfiles import load_handler, load_tools
 
 if TYPE_CHECKING:
@@ -68,11 +70,17 @@ class AgentBuilder:
     def build(self, name: str) -> Agent:
         """The agents that this one uses as tools must have been built."""
         settings = self._settings.agents[name]
-        if settings.handler is None:
+        if (handler := handler_of(settings)) is None:
             return self._model_loop(name)
-        handler = load_handler(settings.handler) if isinstance(settings.handler, str) else settings.handler
+        if isinstance(handler, Adapter):
+            handler.open()
+            model, breaker = self._settings.model_of(name), self._health.breaker(f"model of {name}")
+            briefing = partial(Briefing, self._hours)
+            return FrameworkAgent(
+                handler, self._prompts, model, breaker, briefing, settings.max_steps, settings.timeout
+            )
         if not (inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(type(handler).__call__)):
-            raise UserError(f"agents.{name}.handler must be an async function that takes a midrun.Run")
+            raise UserError(f"agents.{name}.handler must be an async function that takes a midrun.Run, or an adapter")
         return FunctionAgent(handler, settings.max_steps, settings.timeout)
 
     def _model_loop(self, name: str) -> ModelLoop:
@@ -121,6 +129,13 @@ class AgentBuilder:
         responder = ModelResponder(model, self._prompts, limits, breaker)
         self._responders.append((settings, responder))
         return responder
+
+
+def handler_of(settings: AgentSettings) -> Any:
+    """Its file is run once."""
+    if isinstance(settings.handler, str):
+        settings.handler = load_handler(settings.handler)
+    return settings.handler
 
 
 def open_mcp(name: str, settings: McpSettings, stack: AsyncExitStack) -> "McpServer":

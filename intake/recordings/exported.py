@@ -8,6 +8,10 @@ from midrun.intake.recordings.spool import Spool
 from midrun.intake.recordings.times import never_back
 from midrun.intake.recordings.values import Line
 
+# The kinds of entry that are not played.
+NOTICES = "notices, calls and deleted messages"
+UNSUPPORTED = "messages that the export does not show"
+
 
 class ExportedChat:
     def __init__(self, spool: Spool) -> None:

@@ -14,11 +14,12 @@ from midrun.intake.recordings.source import NOT_UTF8, NotARecording, Source, ope
 from midrun.intake.recordings.spool import Spool
 from midrun.intake.recordings.team import Team
 from midrun.intake.recordings.telegram import is_telegram, read_telegram
+from midrun.intake.recordings.telegram_html import is_telegram_html, read_telegram_html
 from midrun.intake.recordings.values import Found, ReadOptions, RecordedChat, RecordingError
 from midrun.intake.recordings.whatsapp import is_whatsapp, read_whatsapp
 
 _HEAD_CHARACTERS = 65_536
-_FORMATS = "JSON Lines, Telegram's result.json or a WhatsApp export"
+_FORMATS = "JSON Lines, or an export from Telegram or WhatsApp"
 _REPLAY_OUTPUTS = {"messages.jsonl", "runs.jsonl"}
 # These are zips, or look like chats, without being recordings.
 _LOOKALIKE_SUFFIXES = {
@@ -49,6 +50,7 @@ def find_chats(paths: Sequence[Path], options: ReadOptions, unpack_dir: Path, sk
         found.chats += source.found.chats
         found.remarks += source.found.remarks
         found.errors += source.found.errors
+        found.left_out += source.found.left_out
     found.remarks += [f'--team "{name}" matches no sender' for name in search.team.never_met()]
     return found
 
@@ -147,6 +149,8 @@ class _Search:
                 path = parent / name
                 if _is_hidden(name) or path.suffix.lower() in _LOOKALIKE_SUFFIXES or not path.is_file():
                     continue
+                if path.resolve() in self._skip:
+                    continue
                 if path.is_symlink() and not path.resolve().is_relative_to(real_folder):
                     owner.remark(f"passed over {path.relative_to(folder)}, a link that leads outside")
                 else:
@@ -173,6 +177,8 @@ def _reader_of(source: Source, named: bool) -> Callable[[Source], None]:
         return read_jsonl
     if is_telegram(head):
         return read_telegram
+    if is_telegram_html(head):
+        return read_telegram_html
     if is_whatsapp(head):
         return read_whatsapp
     if source.path.suffix.lower() in (".jsonl", ".ndjson") or (named and head.startswith("{")):

@@ -23,6 +23,7 @@ class _Conversation:
     offsets: "array[int]"
     dated: bool | None = None
     """Whether its times are dates rather than seconds."""
+    agent: str | None = None
 
     def __call__(self) -> list[Line]:
         rows = [Row.model_validate_json(record) for record in self.source.spool.get(self.offsets)]
@@ -34,12 +35,13 @@ class _Conversation:
             timed.sort(key=lambda pair: pair[0][1])
         clock = never_back([seconds for (_, seconds), _ in timed])
         names = {name for row in rows for name in (row.id, row.reply_to, row.edits)}
-        return [
-            self._line(row, row.id or _unused(f"#{index + 1}", names), at, clock[index])
-            for index, ((at, _), row) in enumerate(timed)
-        ]
+        lines, sender_ids = [], dict[str | None, str]()
+        for index, ((at, _), row) in enumerate(timed):
+            sender_id = sender_ids[row.sender] = row.sender_id or sender_ids.get(row.sender, "")
+            lines.append(self._line(row, row.id or _unused(f"#{index + 1}", names), sender_id, at, clock[index]))
+        return lines
 
-    def _line(self, row: Row, line_id: str, at: float | str, seconds: float) -> Line:
+    def _line(self, row: Row, line_id: str, sender_id: str, at: float | str, seconds: float) -> Line:
         return Line(
             id=line_id,
             at=at,
@@ -51,12 +53,18 @@ class _Conversation:
             reply_to=row.reply_to or None,
             edits=row.edits or None,
             expect=row.expect.value() if row.expect else None,
+            sender_id=sender_id,
+            context=row.context,
+            command=row.command,
+            press=row.press or None,
         )
 
 
 def is_jsonl(head: str) -> bool:
     first = _object(head.lstrip().partition("\n")[0])
-    return ("text" in first or "file" in first) and ("session" in first or first.keys() <= set(KEYS))
+    return bool(first.keys() & {"text", "file", "command", "press"}) and (
+        "session" in first or first.keys() <= set(KEYS)
+    )
 
 
 def read_jsonl(source: Source) -> None:
@@ -92,7 +100,7 @@ def read_jsonl(source: Source) -> None:
         raise source.error("the recording holds no messages")
     source.found.errors += errors
     source.found.chats += [
-        RecordedChat(source.recording, session, conversation)
+        RecordedChat(source.recording, session, conversation, agent=conversation.agent)
         for session, conversation in conversations.items()
         if session not in refused and conversation.offsets
     ]
@@ -100,8 +108,14 @@ def read_jsonl(source: Source) -> None:
 
 def _check(row: Row, conversation: _Conversation) -> None:
     source = conversation.source
-    if row.text is None and not row.file:
-        raise ValueError('a message needs "text" or "file"')
+    if row.text is None and not (row.file or row.command or row.press):
+        raise ValueError('a message needs "text" or "file", or else "press" or "command"')
+    if (row.command or row.press) and (row.text or row.file or row.role == "team" or (row.command and row.press)):
+        raise ValueError(f'"{"press" if row.press else "command"}" is a customer\'s line with nothing else to say')
+    if row.agent:
+        if conversation.agent not in (None, row.agent):
+            raise ValueError(f'"agent" is "{conversation.agent}" in an earlier line of the session')
+        conversation.agent = row.agent
     if row.at is not None and row.at != "":
         dated = isinstance(read_time(row.at, source.date_order)[0], str)
         if conversation.dated not in (None, dated):

@@ -53,9 +53,9 @@ class Source:
     def remark(self, text: str) -> None:
         self.found.remarks.append(f"{self.label}: {text}")
 
-    def add_exported(self, session: str, chat: ExportedChat) -> None:
+    def add_exported(self, session: str, chat: ExportedChat, chat_id: str | None = None) -> None:
         self.exported.append(chat)
-        self.found.chats.append(RecordedChat(self.recording, session, chat.load))
+        self.found.chats.append(RecordedChat(self.recording, session, chat.load, chat_id))
 
     def note_attachment(self, name: str) -> None:
         if kind_of(name) in ("document", "file") and (path := locate(self.folder, name).path):

@@ -1,12 +1,13 @@
 """Read Telegram Desktop's result.json: one chat or a whole account."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
-from midrun.intake.recordings.exported import ExportedChat
+from midrun.intake.recordings.exported import NOTICES, UNSUPPORTED, ExportedChat
 from midrun.intake.recordings.ids import as_id
 from midrun.intake.recordings.json_stream import Event, JsonStream
 from midrun.intake.recordings.source import NOT_UTF8, NotARecording, Source, open_text
@@ -20,12 +21,14 @@ _NO_CUSTOMERS = ("public_channel", "private_channel", "saved_messages")
 _SERVICE_KINDS = ("verification_codes", "replies")
 _SERVICE_IDS = ("777000", "489000", "1271266957")
 """Telegram's own chats, by kind and by id. They hold login codes, which must reach no model."""
+PASSED_OVER = "messages in channels, Saved Messages and Telegram's own chats"
 
 
 @dataclass
-class _Chat:
+class Chat:
     lines: ExportedChat
     details: dict[str, Any] = field(default_factory=dict)
+    left_out: Counter[str] = field(default_factory=Counter)
     error: tuple[str, int] | None = None
     """The cause and line of its first bad message."""
 
@@ -53,16 +56,16 @@ def read_telegram(source: Source) -> None:
             source.found.errors.append(RecordingError(f"{failure}; the chats before that line are played"))
     if not export.chats:
         raise NotARecording(f"{source.label}: not a Telegram export with chats in it")
-    export.deliver()
+    deliver(source, export.chats, export.owner_id, whole_account=export.whole_account)
 
 
 class _Export:
     def __init__(self, source: Source, stream: JsonStream) -> None:
         self.source = source
         self.stream = stream
-        self.chats: list[_Chat] = []
-        self._owner_id = ""
-        self._whole_account = False
+        self.chats: list[Chat] = []
+        self.owner_id = ""
+        self.whole_account = False
 
     def read(self) -> None:
         for start in self.stream.document():
@@ -70,7 +73,7 @@ class _Export:
 
     def _read_object(self, start: Event, top: bool) -> None:
         """A single chat's export is that chat's object; an account's has such objects in lists."""
-        chat = _Chat(ExportedChat(self.source.spool))
+        chat = Chat(ExportedChat(self.source.spool))
         is_chat = False
         for key, value in self.stream.members(start):
             if key == "messages":
@@ -82,14 +85,14 @@ class _Export:
                 self._read_chat_list(value)
             elif top and key == "personal_information":
                 owner = self.stream.build(value)
-                self._owner_id = str(as_id(owner.get("user_id")) or "") if isinstance(owner, dict) else ""
+                self.owner_id = str(as_id(owner.get("user_id")) or "") if isinstance(owner, dict) else ""
             else:
                 self.stream.skip(value)
         if is_chat:
             self.chats.append(chat)
 
     def _read_chat_list(self, start: Event) -> None:
-        self._whole_account = True
+        self.whole_account = True
         for key, value in self.stream.members(start):
             if key != "list":
                 self.stream.skip(value)
@@ -97,13 +100,16 @@ class _Export:
             for item in self.stream.items(value):
                 self._read_object(item, top=False)
 
-    def _read_messages(self, start: Event, chat: _Chat) -> None:
+    def _read_messages(self, start: Event, chat: Chat) -> None:
         if start[0] != "start_array":
             chat.error = ('"messages" should be a list', self.stream.line)
         for item in self.stream.items(start):
             line_number = self.stream.line
             fields = self.stream.build(item)
-            if chat.error or (isinstance(fields, dict) and fields.get("type") in ("service", "unsupported")):
+            if chat.error:
+                continue
+            if isinstance(fields, dict) and fields.get("type") in ("service", "unsupported"):
+                chat.left_out[NOTICES if fields["type"] == "service" else UNSUPPORTED] += 1
                 continue
             try:
                 entry = Entry.model_validate(fields)
@@ -115,38 +121,40 @@ class _Export:
             except (ValueError, OverflowError, OSError) as error:
                 chat.error = (str(error), line_number)
 
-    def deliver(self) -> None:
-        passed_over = 0
-        for chat in self.chats:
-            session = chat.detail("name") or chat.detail("id") or self.source.recording.stem
-            is_service = chat.detail("type") in _SERVICE_KINDS or chat.detail("id") in _SERVICE_IDS
-            if is_service or (self._whole_account and chat.detail("type") in _NO_CUSTOMERS):
-                passed_over += 1
-            elif chat.error:
-                cause, line = chat.error
-                self.source.found.errors.append(self.source.error(f'{cause} ("{session}" is left out)', line))
-            elif chat.lines:
-                self._assume_team(chat)
-                self.source.add_exported(session, chat.lines)
-        if passed_over:
-            self.source.remark(f"passed over channels, Saved Messages and Telegram's own chats ({passed_over:,})")
-        if not self.source.exported and not self.source.found.errors:
-            self.source.remark("no messages to play")
 
-    def _assume_team(self, chat: _Chat) -> None:
-        lines, chat_id, kind = chat.lines, chat.detail("id"), chat.detail("type")
-        owner = {self._owner_id, f"user{self._owner_id}"} if self._owner_id else set()
-        # Older exports call a chat by the first name alone, and give it an id of its own.
-        namesakes = {key for key, name in lines.senders.items() if f"{name} ".startswith(f"{chat.detail('name')} ")}
-        partner = ({chat_id, f"user{chat_id}"} & lines.senders.keys() if chat_id else set()) or namesakes
-        lines.owner_known = bool(owner)
-        if f"channel{chat_id}" in lines.senders:
-            lines.assume_team(owner | {f"channel{chat_id}"}, "the owner or the group's own name")
-        lines.assume_team(owner, "the account's owner")
-        if kind == "bot_chat" and not self._whole_account:
-            lines.assume_team(partner, "the bot")
-        elif kind in ("personal_chat", "") and not owner:
-            reason = "the chat is named after the other side"
-            lines.assume_customer(partner, reason)
-            if chat_id and not partner and len(lines.senders) == 1:
-                lines.assume_team({key for key in lines.senders if key.startswith("user")}, reason)
+def deliver(source: Source, chats: list[Chat], owner_id: str = "", *, whole_account: bool) -> None:
+    """Give the source those chats that can have customers in them."""
+    for chat in chats:
+        session = chat.detail("name") or chat.detail("id") or source.recording.stem
+        is_service = chat.detail("type") in _SERVICE_KINDS or chat.detail("id") in _SERVICE_IDS
+        if is_service or (whole_account and chat.detail("type") in _NO_CUSTOMERS):
+            source.found.left_out[PASSED_OVER] += len(chat.lines) + chat.left_out.total()
+        elif chat.error:
+            cause, line = chat.error
+            source.found.errors.append(source.error(f'{cause} ("{session}" is left out)', line))
+        else:
+            source.found.left_out += chat.left_out
+            if chat.lines:
+                _assume_team(chat, owner_id, whole_account)
+                source.add_exported(session, chat.lines, chat.detail("id") or None)
+    if not (source.exported or source.found.errors or source.found.left_out[PASSED_OVER]):
+        source.remark("no messages to play")
+
+
+def _assume_team(chat: Chat, owner_id: str, whole_account: bool) -> None:
+    lines, chat_id, kind = chat.lines, chat.detail("id"), chat.detail("type")
+    owner = {owner_id, f"user{owner_id}"} if owner_id else set()
+    # Older exports call a chat by the first name alone, and give it an id of its own.
+    namesakes = {key for key, name in lines.senders.items() if f"{name} ".startswith(f"{chat.detail('name')} ")}
+    partner = ({chat_id, f"user{chat_id}"} & lines.senders.keys() if chat_id else set()) or namesakes
+    lines.owner_known = bool(owner)
+    if f"channel{chat_id}" in lines.senders:
+        lines.assume_team(owner | {f"channel{chat_id}"}, "the owner or the group's own name")
+    lines.assume_team(owner, "the account's owner")
+    if kind == "bot_chat" and not whole_account:
+        lines.assume_team(partner, "the bot")
+    elif kind in ("personal_chat", "") and not owner:
+        reason = "the chat is named after the other side"
+        lines.assume_customer(partner, reason)
+        if chat_id and not partner and len(lines.senders) == 1:
+            lines.assume_team({key for key in lines.senders if key.startswith("user")}, reason)

@@ -1,6 +1,7 @@
 """One entry of a Telegram Desktop export, as a line."""
 
 import posixpath
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -91,13 +92,16 @@ class Entry(_Lenient):
             # An id from another chat would point at the wrong message here.
             reply_to=None if self.reply_to_peer_id else self.reply_to_message_id,
             forwarded_from=self.forwarded_from,
+            sender_id=(self.from_id or "").removeprefix("user"),
         )
 
     def _time(self, source: Source) -> tuple[float | str, float]:
         """`date` is what the user saw; `date_unixtime` does not jump when the clocks change."""
         if self.date_unixtime:
             _, seconds = read_time(self.date_unixtime, source.date_order)
-            return self.date or datetime.fromtimestamp(seconds, UTC).isoformat(), seconds
+            with suppress(ValueError):
+                return read_time(self.date or "", source.date_order)[0], seconds
+            return datetime.fromtimestamp(seconds, UTC).isoformat(), seconds
         if self.date:
             return read_time(self.date, source.date_order)
         raise ValueError("the message has no date")

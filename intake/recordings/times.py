@@ -9,6 +9,7 @@ from dateutil import parser
 from midrun.intake.recordings.values import DateOrder
 
 _MAX_SECONDS = 1e11  # the year 5138; a larger number is a Unix time in milliseconds
+_FIRST_UNIX_TIME = 1e9  # the year 2001; a smaller number counts from the recording's start
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
 _HAS_YEAR_OR_CLOCK = re.compile(r"\d{4}|\d[-/.]\d\d?[-/.]\d|\d:\d\d")
 _ANY_DAY = datetime(2000, 1, 1)
@@ -17,6 +18,13 @@ _ANY_DAY = datetime(2000, 1, 1)
 def epoch_seconds(moment: datetime) -> float:
     """A time without a zone counts as UTC, so that gaps do not depend on the machine."""
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def moment_of(at: float | str) -> datetime | None:
+    """Of a line's time, as it was recorded. None if it has no date."""
+    if not isinstance(at, str):
+        return datetime.fromtimestamp(at, UTC) if at >= _FIRST_UNIX_TIME else None
+    return datetime.fromisoformat(at.upper())
 
 
 def never_back(seconds: list[float]) -> list[float]:

@@ -1,11 +1,12 @@
 """A recorded conversation, whatever format it came in."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from midrun.memory.values import Kind, Role
+from midrun.memory.values import Command, Kind, Role
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -27,6 +28,12 @@ class Expect:
     lacks: tuple[str, ...] = ()
     tools: tuple[ExpectedCall, ...] = ()
     replies: int | None = None
+    no_tools: bool | tuple[str, ...] = False
+    """True for all tools, or the names of those that may not be called."""
+    handoff: bool | None = None
+    buttons: tuple[str, ...] = ()
+    judge: tuple[str, ...] = ()
+    """Criteria in words."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +62,11 @@ class Line:
     edits: str | None = None
     forwarded_from: str | None = None
     expect: Expect | None = None
+    sender_id: str = ""
+    context: dict[str, Any] | None = None
+    command: Command | None = None
+    press: str | None = None
+    """The label of a button."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,9 @@ class RecordedChat:
     """Unique within its recording."""
     load: Callable[[], list[Line]]
     """Lines are read only when their conversation is played, so that a large recording fits in memory."""
+    id: str | None = None
+    """The messenger's id of the chat, which outlasts its name and its place in an export."""
+    agent: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,5 +93,7 @@ class Found:
     chats: list[RecordedChat] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """What was assumed or passed over, for the user to read."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """Entries of exports that are not played, by kind."""
     errors: list[RecordingError] = field(default_factory=list)
     """Recordings, or conversations in them, that could not be read. The others are still played."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from midrun.intake.recordings import whatsapp_wording as wording
-from midrun.intake.recordings.exported import ExportedChat
+from midrun.intake.recordings.exported import NOTICES, ExportedChat
 from midrun.intake.recordings.source import Source
 from midrun.intake.recordings.team import plain_name
 from midrun.intake.recordings.times import epoch_seconds
@@ -16,6 +16,7 @@ from midrun.intake.recordings.whatsapp_wording import MARKS, squeeze, visible
 
 _TITLE_LINES = 5
 _SENDER = re.compile(r"([^\n]{1,120}?)(?::(?:[ \xa0]|$)|：)", re.MULTILINE)
+_FORWARDED = "[Forwarded]"
 _QUOTES = '"“”„«»'
 
 
@@ -44,12 +45,14 @@ def read_whatsapp(source: Source) -> None:
     bodies = Bodies(source, mark, (entry.body for entry in entries if entry.sender))
     chat = ExportedChat(source.spool)
     for position, (entry, moment) in enumerate(zip(entries, moments, strict=True), 1):
-        if _is_notice(entry, first=position == 1):
+        body, flagged = entry.body.removeprefix(_FORWARDED), bool(mark) and entry.flag == mark
+        if _is_notice(entry, first=position == 1) or not (content := bodies.read(body, flagged)):
+            source.found.left_out[NOTICES] += 1
             continue
-        if content := bodies.read(entry.body, flagged=bool(mark) and entry.flag == mark):
-            seconds = epoch_seconds(moment)
-            line = Line(str(position), moment.isoformat(), seconds, content.text, entry.sender, file=content.file)
-            chat.add(entry.sender, line)
+        origin = "someone else" if body != entry.body else None
+        at, seconds = moment.isoformat(), epoch_seconds(moment)
+        line = Line(str(position), at, seconds, content.text, entry.sender, file=content.file, forwarded_from=origin)
+        chat.add(entry.sender, line)
     if not chat:
         source.remark("no messages to play")
         return
@@ -71,6 +74,8 @@ def _read_entries(source: Source) -> tuple[list[_Entry], str]:
             entries.append(_Entry(Stamp.of(match, number), flag if flag in MARKS else "", sender, [body]))
         elif entries:
             entries[-1].lines.append(line)
+        elif wording.ENCRYPTED.search(line):
+            source.found.left_out[NOTICES] += 1
         elif visible(line):
             source.remark(f"passed over line {number}, which comes before the first message")
     if not entries:
@@ -81,7 +86,8 @@ def _read_entries(source: Source) -> tuple[list[_Entry], str]:
 def _split_sender(rest: str) -> tuple[str, str]:
     match = _SENDER.match(rest)
     # A colon inside quotes belongs to a notice, such as one about a group's new name.
-    if not match or sum(map(match[1].count, _QUOTES)) % 2:
+    # The desktop app puts a dash before every notice.
+    if not match or rest.startswith("- ") or sum(map(match[1].count, _QUOTES)) % 2:
         return "", rest
     return " ".join(visible(match[1]).split()), rest[match.end() :]
 

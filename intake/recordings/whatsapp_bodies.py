@@ -17,8 +17,12 @@ _IOS_FILE = re.compile(rf"<\s?(?P<words>[^<>:：\n]{{1,40}})[:：]\s?{_NAME}\s?>
 _ANDROID_FILE = re.compile(r"(?P<name>.{1,255}\.\w{0,8})\s?[(<（](?P<words>[^()<>\d]{2,40})[)>）]")
 _GENERATED_NAME = re.compile(r"[A-Z]{3}-\d{8}-WA\d{4}|\d{8}-")
 _ANGLED_WORDS = re.compile(r"<([^<>\d=/@:\"\n]{4,60})>\Z")
+_CAPTIONED_OMISSION = re.compile(rf"<([\w ]{{3,24}}) (?:{wording.OMITTED.pattern})>", re.IGNORECASE)
 _UNMARKED_OMISSION = re.compile(rf"([\w ]{{3,24}}) (?:{wording.OMITTED.pattern})", re.IGNORECASE)
 _LOCATION = re.compile(r"[^:\n]{1,30}[:：]\s?https://maps\.google\.com/\?q=(-?[\d.]+),(-?[\d.]+)")
+_PLACE = re.compile(
+    r"(.{1,300}?)[:：]?\s(https://(?:foursquare\.com|maps\.google\.com|maps\.apple\.com)/\S*)", re.DOTALL
+)
 _POLL_OPTION = re.compile(r"[^:a-z]{2,20}: (.+) \([^()]{0,20}\d[^()]{0,20}\)")
 _DOCUMENT_TITLE = re.compile(r"(.{1,255}\.\w{1,5})(?:\s•\s.{1,40})?")
 _STICKER_NAME = re.compile(r"STK-\d{8}-WA|\d{8}-STICKER-")
@@ -54,7 +58,7 @@ class Bodies:
             return None
         if content := self._attached(text) or _location(text) or _poll(text) or self._omitted(body, flagged):
             return content
-        return None if self._mark and body.startswith(self._mark) else Content(text)
+        return _in_own_words(text) if self._mark and body.startswith(self._mark) else Content(text)
 
     def _without_edit_note(self, body: str) -> str:
         tail = body[-70:]
@@ -86,6 +90,10 @@ class Bodies:
         first_line, _, rest = text.partition("\n")
         if text in ("", "null"):  # media to be viewed once leaves no more than this
             return _not_exported("", "")
+        if text == "<unknown message>":
+            return _described("message that the export does not show", "")
+        if words := _CAPTIONED_OMISSION.match(text):
+            return _not_exported(words[1], text[words.end() :].strip())
         if (words := _ANGLED_WORDS.match(first_line.strip())) and _is_phrase(words[1]):
             return _not_exported(words[1], rest.strip())
         if flagged and self._mark in body:
@@ -128,6 +136,15 @@ def _described(what: str, caption: str, *details: str) -> Content:
 def _location(text: str) -> Content | None:
     match = _LOCATION.fullmatch(text)
     return Content(describe("location", match[1], match[2])) if match else None
+
+
+def _in_own_words(text: str) -> Content | None:
+    """What iOS words itself is a notice, unless it holds something that the sender chose."""
+    if place := _PLACE.fullmatch(text):
+        return Content(describe("location", " ".join(place[1].split()), place[2]))
+    if wording.LOCATION.search(text):
+        return Content(describe("location"))
+    return Content(text) if "\n" in text or "://" in text else None
 
 
 def _poll(text: str) -> Content | None:

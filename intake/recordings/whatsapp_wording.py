@@ -68,7 +68,8 @@ NOT_MESSAGES = OWN_DELETED | _phrases("""This message was deleted | Diese Nachri
     | Ta wiadomość została usunięta | Pesan ini telah dihapus | Pesan ini dihapus | تم حذف هذه الرسالة
     | הודעה זו נמחקה | यह मैसेज डिलीट कर दिया गया है | 这条消息已被删除 | 此訊息已刪除
     | このメッセージは削除されました | 삭제된 메시지입니다 | Detta meddelande raderades
-    | Tämä viesti poistettiin | Waiting for this message | Missed voice call | Missed video call
+    | Tämä viesti poistettiin | Waiting for this message | <album message>
+    | Missed voice call | Missed video call
     | Missed group voice call | Missed group video call | Verpasster Sprachanruf
     | Verpasster Videoanruf | Llamada perdida | Llamada de voz perdida | Videollamada perdida
     | Chamada de voz perdida | Chamada de vídeo perdida | Ligação de voz perdida
@@ -93,6 +94,8 @@ ATTACHED = _stems("""attach | angehängt | anhang | adjunt | anex | joint | alle
 OMITTED = _stems("""omitted | weggelassen | ausgelassen | omitid[ao] | ocultad[ao] | não revelad[ao]
     | absente? | omise? | omess[ao] | weggelaten | отсутствует | не добавлен | dahil edilmedi
     | tidak disertakan""")
+LOCATION = _stems("""location | standort | ubicación | localização | localisation | posizione | locatie
+    | геоданн | местополож | геопозиц | місцезнаходж | konum | lokasi | lokalizacj | موقع | מיקום | 位置""")
 
 # In this order: "GIF image" is no photo, and a sticker is no file.
 MEDIA = {

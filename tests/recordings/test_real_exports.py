@@ -37,12 +37,14 @@ def test_telegram_counts(desk):
         assert len(found.chats) == counted["chats"] - channels, name
         lines = sum(len(chat.load()) for chat in found.chats)
         assert lines == counted["entries"] - counted["service"] - channels, name
+        assert lines + found.left_out.total() == counted["entries"], name
 
 
 @pytest.mark.parametrize("name", LEFT_OUT)
 def test_whatsapp_counts(desk, name):
     timestamped = read_json("whatsapp/expected.json")[name]["counted_here"]["timestamped_lines"]
     assert len(desk.lines(EXPORTS / "whatsapp" / name)) == timestamped - sum(LEFT_OUT[name])
+    assert desk.find(EXPORTS / "whatsapp" / name).left_out.total() == sum(LEFT_OUT[name])
 
 
 def test_five_spellings_of_one_chat(desk):

@@ -93,7 +93,7 @@ def test_an_account_has_unique_sessions_and_no_channels(desk):
     chats = [chat(*TALK), chat(*TALK), chat(*TALK, name=None, id=7), chat(*TALK, type="public_channel")]
     found = desk.find(export(desk, account(*chats, left_chats={"list": [chat(*TALK, name="Old")]})))
     assert [chat.session for chat in found.chats] == ["Ann", "Ann (2)", "7", "Old"]
-    assert "channels" in found.remarks[0]
+    assert any("channels" in kind for kind in found.left_out)
 
 
 def test_one_bad_chat_leaves_the_others(desk):

@@ -1,5 +1,6 @@
 import random
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -113,6 +114,30 @@ def test_notices_calls_and_deleted_messages_are_not_lines(desk):
     assert [line.text for line in desk.lines(path)] == ["hi"]
     path = desk.write("b.txt", ios(f"Ann: {MARK}Þessum skilaboðum var eytt.", "Ann: hi", "Ann: \u200fשלום"))
     assert [line.text for line in desk.lines(path)] == ["hi", "שלום"]
+
+
+def test_the_desktop_apps_placeholders_are_media_and_its_notices_are_counted(desk):
+    found = desk.find(Path(__file__).parent / "whatsapp-desktop-chat.txt")
+    lines = found.chats[0].load()
+    assert [(line.role, line.text, line.file and line.file.kind, bool(line.forwarded_from)) for line in lines] == [
+        ("customer", "Hello, my teapot came cracked", None, False),
+        ("customer", "", "image", False),
+        ("customer", "this is the lid", "image", False),
+        ("customer", "", "document", True),
+        ("customer", "", "image", True),
+        ("team", "Sorry about that, a new one ships today", None, False),
+    ]
+    assert (lines[3].file.name, found.left_out.total()) == ("Invoice-8830.pdf", 5)
+
+
+def test_what_an_iphone_words_itself_is_played_if_the_sender_chose_it_and_else_counted(desk):
+    bodies = {
+        "Tea Shop (1 High St): https://foursquare.com/v/4e": "[location: Tea Shop (1 High St), https://foursquare.com/v/4e]",
+        "Live location shared": "[location]",
+        "EVENT: Tasting\nFriday": "EVENT: Tasting\nFriday",
+    }
+    found = desk.find(desk.write("chat.txt", ios(*(f"Ann: {MARK}{body}" for body in [*bodies, "Voice call, 2 min"]))))
+    assert ([line.text for line in found.chats[0].load()], found.left_out.total()) == ([*bodies.values()], 1)
 
 
 def test_media_in_a_language_that_is_in_no_list(desk):

@@ -8,23 +8,39 @@ meet a running agent.
 import asyncio
 import itertools
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import tzinfo
 
 from midrun.common.tasks import KeyedTasks
 from midrun.intake.channel import Capabilities, Channel, Incoming, Refusal
 from midrun.intake.pipeline import Pipeline
+from midrun.intake.recordings.times import moment_of
 from midrun.intake.recordings.values import Line, RecordedFile, RecordingError
 from midrun.intake.session_keys import Origin
 from midrun.memory import history, sessions, views
 from midrun.memory.database import Job, until
 from midrun.memory.file_store import Files
-from midrun.memory.values import Attachment, Content, Item, Sender, SessionKey
+from midrun.memory.values import Attachment, Content, Item, Press, Sender, SessionKey
 from midrun.memory.views import Conversation
 
 FILES_AT_ONCE = 64
 NEXT_BURST_AFTER = 60
-"""A file is not held if the next line comes this many seconds later, since holding it would change nothing."""
+"""A file this many seconds from the customer's other lines is not held, since holding it would change nothing."""
+STEADY_BURST_GAP = 5
+BUTTONS_REACH = 50
+"""How many messages back a pressed button is looked for."""
+
+
+@dataclass(frozen=True)
+class PlayerOptions:
+    own_history: bool = False
+    zone: tzinfo | None = None
+    """Of recorded times that name none. Without it, the machine's."""
+    steady_at: float | None = None
+    """With this, nothing depends on anybody's speed or on today's date: a burst arrives at once, the next one waits
+    for the answer, and an undated line is sent at this moment."""
 
 
 @dataclass
@@ -39,8 +55,9 @@ class ReplayChannel(Channel):
 
     capabilities = Capabilities(unread_per_sender=None)
 
-    def __init__(self, agent: str) -> None:
+    def __init__(self, agent: str, *, ocr: bool) -> None:
         super().__init__("replay", agent)
+        self.ocr = ocr
         self.prepared: dict[str | None, _Prepared] = {}
 
     async def fetch(self, file: Attachment, files: Files) -> Content:
@@ -50,15 +67,17 @@ class ReplayChannel(Channel):
 
 
 class Player:
+    """Plays conversations to one agent."""
+
     def __init__(
-        self, pipeline: Pipeline, channel: ReplayChannel, jobs: KeyedTasks[Job], *, ocr: bool, own_history: bool
+        self, pipeline: Pipeline, channel: ReplayChannel, jobs: KeyedTasks[Job], options: PlayerOptions
     ) -> None:
         self._pipeline = pipeline
         self._db = pipeline.store.db
         self._jobs = jobs
         self._channel = channel
-        self._ocr = ocr
-        self._own_history = own_history
+        self._options = options
+        self._is_steady = options.steady_at is not None
         self._numbers = itertools.count()
         self._reading = asyncio.Semaphore(FILES_AT_ONCE)
 
@@ -74,15 +93,18 @@ class Player:
         session_id = await self._db.write(sessions.ensure, key)
         items = [self._item(key, lines, at, content) for at, content in enumerate(contents)]
         before, released_at, last_team_entry = None, 0.0, 0
-        # Lines of one moment arrive together: an export's clock may count only minutes.
-        for (role, seconds), moment in itertools.groupby(zip(lines, items, strict=True), _moment):
-            due = released_at + seconds - before if role == "customer" and before is not None else None
-            await self._idle_or(due, session_id)
-            together = [item for _, item in moment]
-            if role == "customer":
-                before, released_at = seconds, time.monotonic()
+        for places in bursts(lines, STEADY_BURST_GAP if self._is_steady else 0):
+            first, together = lines[places[0]], [items[at] for at in places]
+            if first.role == "customer":
+                waits = before is None or first.press or self._is_steady
+                await self._idle_or(None if waits else released_at + first.seconds - (before or 0), session_id)
+                if first.press:
+                    together[0] = await self._pressed(together[0], session_id)
+                before, released_at = first.seconds, time.monotonic()
                 await self._accept(origin, together)
-            elif not self._own_history:
+                continue
+            await self._idle_or(None, session_id)
+            if not self._options.own_history:
                 await self._db.write(history.hide_agent_since, session_id, last_team_entry)
                 await self._accept(origin, together)
                 await self._idle_or(None, session_id)
@@ -97,27 +119,42 @@ class Player:
         if file.path is None:
             return Content(file.kind, error=file.error)
         async with self._reading:
-            return await self._pipeline.reader.read_path(file.path, file.kind, ocr=self._ocr)
+            return await self._pipeline.reader.read_path(file.path, file.kind, ocr=self._channel.ocr)
 
     def _item(self, key: SessionKey, lines: list[Line], at: int, content: Content) -> Item:
         line, file = lines[at], None
         if line.file:
             source = f"{key.key}/{at}"
             file = Attachment(content.file or line.file.name, source, line.file.name, content.kind)
-            following = lines[at + 1] if at + 1 < len(lines) and line.role == "customer" else None
-            matters = following and following.role == "customer" and following.seconds - line.seconds < NEXT_BURST_AFTER
-            self._channel.prepared[source] = _Prepared(content, _usual_reading_time(content) if matters else 0)
+            is_held = _is_in_burst(lines, at) and not self._is_steady
+            self._channel.prepared[source] = _Prepared(content, _usual_reading_time(content) if is_held else 0)
         return Item(
             line.id,
             key.key,
-            line.text,
+            line.press or line.text,
             file,
-            Sender(line.sender, line.sender),
+            Sender(line.sender_id or line.sender, line.sender),
             line.role,
+            line.command,
             edits=line.edits,
             reply_to=line.reply_to,
             forwarded_from=line.forwarded_from,
+            context=line.context or {},
+            sent_at=self._sent_at(line),
         )
+
+    def _sent_at(self, line: Line) -> float | None:
+        if (moment := moment_of(line.at)) is None:
+            return self._options.steady_at
+        return (moment if moment.tzinfo else moment.replace(tzinfo=self._options.zone)).timestamp()
+
+    async def _pressed(self, item: Item, session_id: int) -> Item:
+        """If the agent offered no such button, the label is typed, as a customer would have to."""
+        for reply in reversed((await self._db.read(views.conversation, session_id, BUTTONS_REACH)).replies):
+            labels = [label.casefold() for label in reply.body.buttons]
+            if item.text.casefold() in labels:
+                return replace(item, press=Press(reply.id, labels.index(item.text.casefold())))
+        return item
 
     async def _accept(self, origin: Origin, items: list[Item]) -> None:
         for item in items:
@@ -134,8 +171,24 @@ class Player:
                 await self._jobs.join(Job("summarize", session_id, session_id))
 
 
-def _moment(pair: tuple[Line, Item]) -> tuple[str, float]:
-    return pair[0].role, pair[0].seconds
+def bursts(lines: list[Line], gap: float) -> Iterator[range]:
+    """The places of lines that arrive together. Those of one moment always do: an export may count only minutes."""
+    start = 0
+    for at, (line, following) in enumerate(itertools.pairwise(lines), 1):
+        is_near = following.seconds - line.seconds <= (0 if line.expect else gap)
+        if not is_near or following.role != line.role or following.press:
+            yield range(start, at)
+            start = at
+    if lines:
+        yield range(start, len(lines))
+
+
+def _is_in_burst(lines: list[Line], at: int) -> bool:
+    line = lines[at]
+    return line.role == "customer" and any(
+        other is not line and other.role == "customer" and abs(other.seconds - line.seconds) < NEXT_BURST_AFTER
+        for other in lines[max(at - 1, 0) : at + 2]
+    )
 
 
 def _usual_reading_time(content: Content) -> float:

@@ -71,6 +71,14 @@ def replay(
     no_agent: Annotated[bool, typer.Option("--no-agent", help="Only transcribe.")] = False,
     no_model: Annotated[bool, typer.Option("--no-model", help="A quick look, with the built-in responder.")] = False,
     compare: Annotated[Path | None, typer.Option(metavar="EARLIER_OUT", help="Show which answers changed.")] = None,
+    judge: Annotated[bool, typer.Option("--judge", help="Have a model grade each answer by the team's.")] = False,
+    sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Play only so many conversations.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Which sample is drawn.")] = 0,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Leave out what was asked earlier.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Leave out what was asked later.")] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Only reckon calls, tokens, time and money.")] = False,
+    record: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the model's responses.")] = None,
+    playback: Annotated[Path | None, typer.Option(metavar="FILE", help="Use saved responses, and no model.")] = None,
     timeline: Annotated[bool | None, typer.Option(help="Print each conversation. [default: up to 20]")] = None,
     live_tools: LiveTools = False,
     agent: AgentName = None,
@@ -78,13 +86,28 @@ def replay(
 ) -> None:
     """Play recorded conversations, in test mode."""
     from midrun.intake.recordings.values import ReadOptions
-    from midrun.replay.command import PlayOptions, replay
-    from midrun.wiring import chosen_agent
+    from midrun.replay.command import replay
+    from midrun.replay.options import Options, PlayOptions
+    from midrun.replay.selection import Selection, read_bound
 
-    settings = _settings(config)
-    reading = ReadOptions(tuple(team or ()), date_order)
-    options = PlayOptions(chosen_agent(settings, agent), no_agent, own_history, live_tools, no_model)
-    _run(replay(settings, paths, out, reading, options, jobs, compare, timeline))
+    bounds = read_bound("--since", since, date_order), read_bound("--until", until, date_order)
+    options = Options(
+        paths,
+        out,
+        ReadOptions(tuple(team or ()), date_order),
+        Selection(*bounds, sample, seed),
+        PlayOptions(agent, no_agent, own_history, live_tools, no_model),
+        jobs,
+        timeline,
+        compare,
+        judge,
+        estimate,
+        record,
+        playback,
+    )
+    if (playback or estimate or no_model) and not os.environ.get("MIDRUN_MODEL__API_KEY"):
+        os.environ["MIDRUN_MODEL__API_KEY"] = "no-model-is-called"  # The settings demand a key for a named model.
+    _run(replay(_settings(config), options))
 
 
 @app.command()
@@ -213,11 +236,23 @@ OperatorName = Annotated[str, typer.Argument(help="The name that their replies c
 
 
 @operators.command("add")
-def add_operator(name: OperatorName, config: Config = None) -> None:
+def add_operator(
+    name: OperatorName,
+    admin: Annotated[bool, typer.Option("--admin", help="They may also erase, and manage operators.")] = False,
+    config: Config = None,
+) -> None:
     """Add an operator, and print their token."""
     from midrun.commands.operators import add
 
-    _run(add(_settings(config), name))
+    _run(add(_settings(config), name, "admin" if admin else "operator"))
+
+
+@operators.command("role")
+def set_operators_role(name: OperatorName, role: Literal["admin", "operator"], config: Config = None) -> None:
+    """Make an operator an admin, or only an operator."""
+    from midrun.commands.operators import set_role
+
+    _run(set_role(_settings(config), name, role))
 
 
 @operators.command("list")

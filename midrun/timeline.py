@@ -11,6 +11,8 @@ from midrun.memory.views import Conversation, RunView
 
 EventKind = Literal["message", "team", "content", "route", "tool", "draft", "answer", "notice", "problem"]
 
+_CALL_LABELS = {"done": "tool", "waiting": "needs approval"}
+
 
 @dataclass(frozen=True)
 class Event:
@@ -26,7 +28,7 @@ def events(conversation: Conversation) -> list[Event]:
     found = [event for message in conversation.messages for event in _of_message(message)]
     found += _routes(conversation)
     found += [event for view in conversation.runs for event in _of_run(view)]
-    found += [_of_reply(reply) for reply in conversation.replies if reply.body.kind != "operator"]
+    found += [_of_reply(reply) for reply in conversation.replies if not reply.body.item_id]
     return sorted(found, key=lambda event: event.at)
 
 
@@ -39,10 +41,17 @@ def call_text(call: ToolCall) -> str:
 
 def _of_message(message: Message) -> Iterator[Event]:
     item, content = message.item, message.content
-    parts = ["(edit)" if item.edits else "", f"/{item.command}" if item.command else item.text]
+    if decision := item.decision:
+        text = f"{decision.tool}: {decision.verdict}" + f" by {decision.by}" * bool(decision.by)
+        yield Event(f"message {message.id}", message.accepted_at, "notice", "approval", text)
+        return
+    parts = [
+        "(edit)" if item.edits else "(pressed)" if item.press else "",
+        f"/{item.command}" if item.command else item.text,
+    ]
     parts.append(f"[{' '.join(filter(None, [content.kind, item.file.name]))}]" if item.file else "")
     kind: EventKind = "team" if item.role == "team" else "message"
-    author = item.sender.name or item.sender.id or item.role
+    author = "notification" if item.notifies else item.sender.name or item.sender.id or item.role
     yield Event(f"message {message.id}", message.accepted_at, kind, author, " ".join(filter(None, parts)))
     if message.ready_at is None:
         return
@@ -60,17 +69,18 @@ def _of_message(message: Message) -> Iterator[Event]:
 
 
 def _routes(conversation: Conversation) -> Iterator[Event]:
-    starts = {view.run.id: view.run.started_at for view in conversation.runs}
-    at = 0.0
     for message in conversation.messages:
-        at = max(at, message.ready_at or 0, starts.get(message.run_id or 0, 0))  # None passes an earlier one.
         if message.run_id and not message.passive:
             label = "joins the run" if message.joined else "starts a run"
-            yield Event(f"route {message.id}", at, "route", label, _short_name(message))
+            yield Event(
+                f"route {message.id}", message.read_at or message.accepted_at, "route", label, _short_name(message)
+            )
 
 
 def _short_name(message: Message) -> str:
     item = message.item
+    if item.decision:
+        return "the decision"
     return (item.file.name or message.content.kind) if item.file else f"“{item.text[:40]}{'…' * (len(item.text) > 40)}”"
 
 
@@ -84,7 +94,7 @@ def _of_run(view: RunView) -> Iterator[Event]:
             yield Event(key, asked.ended_at, "draft", "call cancelled", "more had arrived, or the run was stopped")
     for number, call in enumerate(view.calls):
         if call.status not in ("planned", "started"):
-            label = "tool" if call.status == "done" else f"tool ({call.status})"
+            label = _CALL_LABELS.get(call.status, f"tool ({call.status})")
             text = f"{call_text(call)} → {' '.join(call.result.split())}"
             yield Event(
                 f"call {run.id} {number}",
@@ -95,9 +105,14 @@ def _of_run(view: RunView) -> Iterator[Event]:
             )
     if run.ended_at and run.status != "completed":
         yield Event(f"end {run.id}", run.ended_at, "problem", run.status.replace("_", " "), run.error or "")
+    elif run.ended_at and not (view.answer or view.files or view.buttons):
+        yield Event(f"end {run.id}", run.ended_at, "route", "no answer", "the run ended without sending one")
 
 
 def _of_reply(reply: Reply) -> Event:
-    if reply.body.kind == "notice":
-        return Event(f"reply {reply.id}", reply.created_at, "notice", "notice", reply.body.text)
-    return Event(f"reply {reply.id}", reply.created_at, "answer", "answer", reply.body.text)
+    body = reply.body
+    files = " ".join(f"[file {file.name}]" for file in body.files)
+    buttons = "  ".join(f"[{number}] {label}" for number, label in enumerate(body.buttons, 1))
+    kind: EventKind = "answer" if body.kind == "answer" else "notice"
+    text = "\n".join(filter(None, [body.text, files, buttons]))
+    return Event(f"reply {reply.id}", reply.created_at, kind, kind, text)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from midrun.memory.views import RunView
 from midrun.pages import bubbles
-from midrun.pages.bubbles import Bubble, Links, RunCard
+from midrun.pages.bubbles import Bubble, Links, RunCard, Tone
 from midrun.replay.compare import Change
-from midrun.replay.results import Played, PlayedLine
+from midrun.replay.results import Grade, PlayedLine, Verdict
+from midrun.replay.totals import Outcome
+
+TONES: dict[Verdict | None, Tone] = {"right": "good", "incomplete": "warn", "handed over": "warn", "wrong": "bad"}
 
 
 @dataclass
@@ -17,9 +19,17 @@ class Turn:
     earlier: Bubble | None = None
     """What the replay named by `--compare` answered, where that differs."""
     team: list[Bubble] = field(default_factory=list)
+    grade: Grade | None = None
+    earlier_verdict: Verdict | None = None
+    is_new: bool = False
+
+    @property
+    def tone(self) -> Tone:
+        return TONES.get(self.grade.verdict if self.grade else None, "plain")
 
 
-def turns(played: Played, changes: list[Change], links: Links) -> list[Turn]:
+def turns(outcome: Outcome, links: Links) -> list[Turn]:
+    played, comparison = outcome.played, outcome.comparison
     last_lines = {line.run_id: at for at, line in enumerate(played.lines) if line.role == "customer"}
     found = [Turn()]
     by_run: dict[int | None, Turn] = {}
@@ -30,16 +40,18 @@ def turns(played: Played, changes: list[Change], links: Links) -> list[Turn]:
         if found[-1].team or by_run.get(played.lines[at - 1].run_id) is found[-1]:
             found.append(Turn())
         found[-1].asked.append(_bubble(at, line, links))
+        if line.key in played.grades:
+            found[-1].grade, found[-1].earlier_verdict = played.grades[line.key], comparison.verdicts.get(line.key)
         if line.run_id and last_lines[line.run_id] == at:
             by_run[line.run_id] = found[-1]
     read = bubbles.messages_by_run(played.conversation.messages if played.conversation else [])
-    earlier = {change.run: _earlier(change) for change in changes}
+    earlier, new_runs = {change.run: _earlier(change) for change in comparison.changes}, set(comparison.new_runs)
     for number, view in enumerate(played.runs, 1):
         if (turn := by_run.get(view.run.id)) is None:
             found.append(turn := Turn())
-        turn.card, turn.answer = bubbles.run_card(view, read[view.run.id]), _answer(view)
-        turn.earlier = earlier.pop(number, None)
-    return found + [Turn(earlier=bubble) for bubble in earlier.values()]
+        turn.card, turn.answer = bubbles.run_card(view, read[view.run.id], links), bubbles.of_answer(view, links)
+        turn.earlier, turn.is_new = earlier.get(number), number in new_runs
+    return found
 
 
 def _bubble(at: int, line: PlayedLine, links: Links) -> Bubble:
@@ -52,17 +64,11 @@ def _bubble(at: int, line: PlayedLine, links: Links) -> Bubble:
         line.text,
         line.at[:19].replace("T", " ") if isinstance(line.at, str) else f"at {line.at:.10g} s",
         None if line.file_name is None else bubbles.shown_file(line.file_name, line.content, links),
-        "Edited" if line.is_edit else "",
+        "Edited" if line.is_edit else "Pressed a button" if line.is_press else "",
         status=status,
     )
 
 
-def _answer(view: RunView) -> Bubble | None:
-    return (
-        None if view.answer is None else Bubble(f"answer-{view.run.id}", "agent", bubbles.agent_name(view), view.answer)
-    )
-
-
 def _earlier(change: Change) -> Bubble:
-    text = "*No answer*" if change.before is None else change.before
-    return Bubble(f"earlier-{change.run}", "agent", "Earlier replay", text)
+    remark = "It took these messages in other runs" if change.is_regrouped else ""
+    return Bubble(f"earlier-{change.run}", "agent", "Earlier replay", change.before or "*No answer*", remark=remark)

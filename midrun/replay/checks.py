@@ -1,54 +1,68 @@
-"""A recording's `expect` lines, and their JUnit report."""
+"""A recording's `expect` lines."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from xml.etree import ElementTree
+from collections.abc import Iterator
 
 from midrun.intake.recordings.values import Expect, ExpectedCall, Line
 from midrun.memory.values import ToolCall
 from midrun.memory.views import RunView
-from midrun.replay.results import Check, Played, PlayedLine
+from midrun.replay.questions import handoff
+from midrun.replay.results import Check, Criterion, Played, answer_of
 from midrun.timeline import call_text
 
-_MADE = ("done", "withheld")
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_MADE = ("done", "withheld", "waiting")
 
 
-def check(lines: list[Line], played: list[PlayedLine], runs: list[RunView], *, no_model: bool) -> Iterator[Check]:
+def check(lines: list[Line], played: Played, *, no_model: bool) -> Iterator[Check]:
     """An `expect` covers the runs since the last `expect` or team line, through the one that read its own line."""
-    places = {view.run.id: at for at, view in enumerate(runs)}
-    start = reached = 0
-    for number, (line, outcome) in enumerate(zip(lines, played, strict=True), 1):
+    places = {view.run.id: at for at, view in enumerate(played.runs)}
+    start = reached = first_line = 0
+    for number, (line, outcome) in enumerate(zip(lines, played.lines, strict=True), 1):
         if outcome.run_id in places:
             reached = places[outcome.run_id] + 1
             start = min(start, reached - 1)
-        if line.expect:
-            for name, failure in _of_content(line.expect, runs[start:reached]):
-                name = f"message {number}: {name}"
-                yield Check(name, skipped="no model answered") if no_model else Check(name, failure)
-            if (wanted := line.expect.replies) is not None:
-                count = sum(view.answer is not None for view in runs[start:reached])
-                failure = None if count == wanted else f"it was {count}"
-                yield Check(f"message {number}: number of replies is {wanted}", failure)
+        if expect := line.expect:
+            runs, prefix = played.runs[start:reached], f"message {number}: "
+            answers = [view for view in runs if answer_of(view)]
+            found = [Check(prefix + name, failure) for name, failure in _of_replies(expect, answers)]
+            found += [Check(prefix + name, failure) for name, failure in _of_calls(expect, runs)]
+            asked = "\n".join(each.as_text for each in played.lines[first_line:number] if each.role == "customer")
+            said = "\n\n".join(map(answer_of, answers))
+            found += [Check(f"{prefix}“{each}”", criterion=Criterion(each, asked, said)) for each in expect.judge]
+            yield from (Check(each.name, skipped="no model answered") if no_model else each for each in found)
+            if expect.replies is not None:
+                failure = None if len(answers) == expect.replies else f"it was {len(answers)}"
+                yield Check(f"{prefix}number of replies is {expect.replies}", failure)
         if line.expect or line.role == "team":
-            start = reached
+            start, first_line = reached, number
 
 
-def _of_content(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | None]]:
-    answers = [view.answer for view in runs if view.answer is not None]
-    said = "\n".join(answers)
+def _of_replies(expect: Expect, answers: list[RunView]) -> Iterator[tuple[str, str | None]]:
+    said = "\n".join(view.answer or "" for view in answers)
     replied = f"the reply was: {said}" if answers else "there was no reply"
-    calls = [call for view in runs for call in view.calls if call.status != "skipped"]
     for text in expect.contains:
         yield f"reply contains “{text}”", None if text.casefold() in said.casefold() else replied
     for text in expect.lacks:
         yield f"reply lacks “{text}”", replied if text.casefold() in said.casefold() else None
+    labels = [label for view in answers for label in view.buttons]
+    for label in expect.buttons:
+        is_offered = label.casefold() in map(str.casefold, labels)
+        yield f"offers the button “{label}”", None if is_offered else f"the buttons were: {', '.join(labels) or 'none'}"
+
+
+def _of_calls(expect: Expect, runs: list[RunView]) -> Iterator[tuple[str, str | None]]:
+    calls = [call for view in runs for call in view.calls if call.status != "skipped"]
+    made = f"the calls were: {', '.join(map(_described, calls)) or 'none'}"
     for wanted in expect.tools:
-        made = f"the calls were: {', '.join(map(_described, calls)) or 'none'}"
         name = f"calls {wanted.name} {json.dumps(wanted.arguments, ensure_ascii=False) if wanted.arguments else ''}"
         yield name.strip(), None if any(_matches(wanted, call) for call in calls) else made
+    if expect.no_tools is True:
+        yield "calls no tool", made if calls else None
+    for name in () if isinstance(expect.no_tools, bool) else expect.no_tools:
+        yield f"does not call {name}", made if any(call.name == name for call in calls) else None
+    if expect.handoff is not None:
+        name = "hands over to a person" if expect.handoff else "does not hand over"
+        yield name, None if (handoff(runs) is not None) == expect.handoff else f"it did{' not' * expect.handoff}"
 
 
 def _described(call: ToolCall) -> str:
@@ -65,35 +79,3 @@ def _matches(wanted: ExpectedCall, call: ToolCall) -> bool:
             for name, value in wanted.arguments.items()
         )
     )
-
-
-class JUnit:
-    """A test case for each expectation, and one for whatever could not be played."""
-
-    def __init__(self) -> None:
-        self._suite = ElementTree.Element("testsuite", name="midrun replay")
-
-    def add(self, played: Played) -> None:
-        group = f"{played.recording}: {played.session}"
-        for each in played.checks:
-            self._case(group, each.name, "skipped" if each.skipped else "failure", each.skipped or each.failure)
-        if played.errors:
-            self._case(group, "plays to the end", "error", "; ".join(played.errors))
-
-    def write(self, path: Path, unreadable: Iterable[str]) -> None:
-        for problem in unreadable:
-            self._case("recordings", "can be read", "error", problem)
-        self._suite.set("tests", str(len(self._suite)))
-        for tag in ("failure", "error"):
-            self._suite.set(f"{tag}s", str(len(self._suite.findall(f"testcase/{tag}"))))
-        self._suite.set("skipped", str(len(self._suite.findall("testcase/skipped"))))
-        root = ElementTree.Element("testsuites")
-        root.append(self._suite)
-        ElementTree.indent(root)
-        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
-
-    def _case(self, group: str, name: str, tag: str, problem: str | None) -> None:
-        group, name, problem = (_NOT_IN_XML.sub("", text or "") for text in (group, name, problem))
-        case = ElementTree.SubElement(self._suite, "testcase", classname=group, name=name)
-        if problem:
-            ElementTree.SubElement(case, tag, message=problem)

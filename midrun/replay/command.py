@@ -1,179 +1,131 @@
-"""Finds the conversations, plays them in parallel, and writes the results in the recordings' order."""
+"""Finds the conversations, has them played, and writes and prints the results."""
 
 import asyncio
-import logging
+import gc
 import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from pathlib import Path
-
-from rich.progress import MofNCompleteColumn
-from rich.progress import Progress as Bar
+from zoneinfo import ZoneInfo
 
 from midrun import wiring
-from midrun.common.tasks import run_together
-from midrun.common.trouble import Outage
 from midrun.errors import UserError
-from midrun.intake.player import Player, ReplayChannel
+from midrun.intake.player import Player, PlayerOptions, ReplayChannel
 from midrun.intake.recordings.find import find_chats
-from midrun.intake.recordings.values import Line, ReadOptions, RecordedChat, RecordingError
-from midrun.memory.database import StoreError
+from midrun.intake.recordings.values import RecordedChat
 from midrun.memory.store import Store
-from midrun.replay import checks, printing
-from midrun.replay.compare import Earlier
-from midrun.replay.output import write_results
-from midrun.replay.progress import Progress, chat_key, fingerprint
-from midrun.replay.report import write_report
-from midrun.replay.results import Played, played_lines
-from midrun.settings import ModelSettings, Settings
-from midrun.terminal import counted, err, say, warn
-
-TIMELINE_UP_TO = 20
-
-log = logging.getLogger("midrun.replay")
-
-
-@dataclass(frozen=True)
-class PlayOptions:
-    """What changes a conversation's result."""
-
-    agent: str
-    no_agent: bool = False
-    own_history: bool = False
-    live_tools: bool = False
-    no_model: bool = False
-    """The built-in responder answers, and what only a model can do is not expected of it."""
+from midrun.replay import models, printing
+from midrun.replay.batch import Batch
+from midrun.replay.compare import Comparison, Earlier
+from midrun.replay.estimate import print_estimate
+from midrun.replay.options import Options, agent_of
+from midrun.replay.output import open_output
+from midrun.replay.playback import Responses, name_of
+from midrun.replay.progress import Progress, fingerprint
+from midrun.replay.questions import questions
+from midrun.replay.report import open_report
+from midrun.replay.scores import Scores
+from midrun.replay.topics import find_topics
+from midrun.replay.totals import Outcome, Totals
+from midrun.settings import Settings
+from midrun.terminal import counted, say, warn
+from midrun.wiring.knowledge import open_embedder
+from midrun.wiring.models import open_model
 
 
-async def replay(
-    settings: Settings,
-    paths: list[Path],
-    out: Path,
-    reading: ReadOptions,
-    options: PlayOptions,
-    jobs: int,
-    compare: Path | None,
-    timeline: bool | None,
-) -> bool:
+async def replay(settings: Settings, options: Options) -> bool:
     """Returns whether everything was read and played, and met its expectations."""
-    earlier = Earlier(compare) if compare else None
+    wiring.chosen_agent(settings, options.play.agent)
+    earlier = Earlier(options.compare) if options.compare else None
+    path = options.record or options.playback
+    responses = Responses(path, is_recording=bool(options.record)) if path else None
+    if options.play.no_model:
+        settings = models.without_model(settings)
+    elif responses:
+        settings = models.as_recorded(settings, responses)
     with tempfile.TemporaryDirectory(prefix="midrun-") as unpacked:
-        found = find_chats(paths, reading, Path(unpacked), skip=[out, settings.data_dir])
-        unreadable = [str(error) for error in found.errors]
-        if unreadable and not found.chats:
-            raise UserError("\n".join(unreadable))
-        printing.print_remarks(found.remarks)
-        if options.no_model:
-            settings = _without_model(settings)
-        if not options.no_agent and not settings.model_of(options.agent).is_named:
-            say("The built-in responder answers, without a language model or tools.", "dim")
-        out.mkdir(mode=0o700, parents=True, exist_ok=True)
-        progress, is_whole = Progress(out, fingerprint(settings, options)), False
+        skip = [options.out, settings.data_dir, *filter(None, [path])]
+        found = find_chats(options.paths, options.reading, Path(unpacked), skip)
+        if found.errors and not found.chats:
+            raise UserError("\n".join(map(str, found.errors)))
+        printing.print_found(found)
+        chats, selected = options.selection.of(found.chats)
+        for remark in selected:
+            say(remark)
+        totals = Totals(found, selected, scores=Scores() if options.judge else None, is_compared=bool(earlier))
+        if options.estimate:
+            print_estimate(settings, options, chats)
+        else:
+            await _play(settings, options, chats, totals, earlier, responses)
+            printing.print_totals(totals, options.out)
+    if responses and responses.missed:
+        warn(f"{counted(responses.missed, 'request')} had changed. If that is meant, replay with --record {path}.")
+    for problem in totals.unreadable:
+        warn(f"Not read: {problem}")
+    return not (found.errors or totals.problems or (responses and responses.missed))
+
+
+async def _play(
+    settings: Settings,
+    options: Options,
+    chats: list[RecordedChat],
+    totals: Totals,
+    earlier: Earlier | None,
+    responses: Responses | None,
+) -> None:
+    agent = wiring.chosen_agent(settings, options.play.agent)
+    if not options.play.no_agent and settings.uses_builtin_responder(agent):
+        say("The built-in responder answers, without a language model or tools.", "dim")
+    is_whole = False
+    async with AsyncExitStack() as stack:
+        judging = models.Judging(settings, options, responses, stack)
+        options.out.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # With a file of responses, every request has to be made; that file is what a broken recording resumes from.
+        progress = Progress(options.out, uuid.uuid4().hex if responses else fingerprint(settings, options.play))
+        stack.callback(lambda: progress.close(keep=not is_whole))
+        if responses and responses.is_recording:
+            name = name_of(settings.model) if settings.model.is_named else ""
+            stack.callback(lambda: responses.save(name, is_whole=is_whole))
         try:
-            async with _player(settings, out, options) as player:
-                show = len(found.chats) <= TIMELINE_UP_TO if timeline is None else timeline
-                batch = _Batch(player, progress, options, show)
-                await batch.play(found.chats, jobs)
-            totals = write_results(out, batch.results(), unreadable, earlier)
-            write_report(out, batch.results(), totals, unreadable)
-            is_whole = not batch.had_errors
+            batch = Batch(chats, await _players(settings, options, responses, stack), judging.judge, progress, options)
+            gc.freeze()  # Or a tenth of a long replay goes to searching the libraries' objects for garbage.
+            await batch.play()
+            totals.judge = judging.opened
+            if options.judge:
+                totals.topics = await find_topics(batch.results(), open_embedder(settings.embeddings, stack))
         except asyncio.CancelledError:
             warn("Interrupted. The same command goes on from here.")
             raise
-        finally:
-            progress.close(keep=not is_whole)
+        _write(options.out, batch, totals, earlier)
+        is_whole = not batch.had_errors
     if batch.resumed:
         say(f"Resumed: {counted(batch.resumed, 'conversation')} had been played before.")
-    printing.print_totals(totals, out, compared=earlier is not None)
-    for problem in unreadable:
-        warn(f"Not read: {problem}")
-    return not (unreadable or totals.problems)
 
 
-def _without_model(settings: Settings) -> Settings:
-    agents = {name: agent.model_copy(update={"model": None}) for name, agent in settings.agents.items()}
-    return settings.model_copy(update={"model": ModelSettings(), "agents": agents})
+async def _players(
+    settings: Settings, options: Options, responses: Responses | None, stack: AsyncExitStack
+) -> Callable[[RecordedChat], Player]:
+    play = options.play
+    channels = [ReplayChannel(name, ocr=not (play.no_agent or wiring.sees(settings, name))) for name in settings.agents]
+    store = await stack.enter_async_context(Store.scratch(options.out / "files"))
+    opening = responses.open_model if responses else open_model
+    pipeline = await stack.enter_async_context(
+        wiring.open_pipeline(settings, store, channels, live_tools=play.live_tools, open_model=opening)
+    )
+    jobs = await stack.enter_async_context(pipeline.working())
+    zone = ZoneInfo(settings.timezone) if settings.timezone else None
+    timing = PlayerOptions(play.own_history, zone, responses.started_at if responses else None)
+    players = {channel.agent: Player(pipeline, channel, jobs, timing) for channel in channels}
+    return lambda chat: players[agent_of(chat, settings, play)]
 
 
-@asynccontextmanager
-async def _player(settings: Settings, out: Path, options: PlayOptions) -> AsyncIterator[Player]:
-    ocr = not (options.no_agent or wiring.sees(settings, options.agent))
-    channel = ReplayChannel(options.agent)
-    async with (
-        Store.scratch(out / "files") as store,
-        wiring.open_pipeline(settings, store, [channel], live_tools=options.live_tools) as pipeline,
-        pipeline.working() as jobs,
-    ):
-        yield Player(pipeline, channel, jobs, ocr=ocr, own_history=options.own_history)
-
-
-class _Batch:
-    def __init__(self, player: Player, progress: Progress, options: PlayOptions, show: bool) -> None:
-        self.resumed = 0
-        self.had_errors = False
-        self._player = player
-        self._progress = progress
-        self._options = options
-        self._show = show
-        self._unshown: list[int] = []
-        self._first_started = asyncio.Event()
-        self._places: dict[int, int] = {}
-
-    def results(self) -> Iterator[Played]:
-        return (self._progress.read(self._places[number]) for number in range(len(self._places)))
-
-    async def play(self, chats: list[RecordedChat], jobs: int) -> None:
-        remaining = enumerate(chats)
-        columns = (*Bar.get_default_columns(), MofNCompleteColumn())
-        with Bar(*columns, console=err, transient=True, disable=self._show or not err.is_terminal) as bar:
-            task = bar.add_task("Replaying", total=len(chats))
-
-            async def work() -> None:
-                for number, chat in remaining:
-                    if number and self._show:  # Somebody is watching, and should soon have something to read.
-                        await self._first_started.wait()
-                    self._places[number] = await self._place_of(chat)
-                    self._first_started.set()
-                    bar.advance(task)
-                    if self._show:
-                        self._print(number)
-
-            await run_together(*(work() for _ in range(jobs)))
-
-    def _print(self, ended: int) -> None:
-        """Each conversation as it ends, but none before the first."""
-        self._unshown.append(ended)
-        if 0 in self._places:
-            for number in sorted(self._unshown):
-                printing.print_conversation(self._progress.read(self._places[number]))
-            self._unshown.clear()
-
-    async def _place_of(self, chat: RecordedChat) -> int:
-        key = b"unreadable"
-        try:
-            lines = chat.load()
-            has_files = any(line.file for line in lines)
-            key = await asyncio.to_thread(chat_key, chat, lines) if has_files else chat_key(chat, lines)
-            if (place := self._progress.find(key)) is not None:
-                self.resumed += 1
-                return place
-            played = await self._play(chat, lines)
-        except (StoreError, Outage):  # No other conversation would fare better.
-            raise
-        except Exception as error:
-            if not isinstance(error, RecordingError):
-                log.exception("conversation failed")
-            played = Played(str(chat.recording), chat.session, error=f"{type(error).__name__}: {error}")
-        self.had_errors |= bool(played.errors)
-        return self._progress.add(key, played)
-
-    async def _play(self, chat: RecordedChat, lines: list[Line]) -> Played:
-        contents = await self._player.read_ahead(lines)
-        self._first_started.set()
-        if self._options.no_agent:
-            return Played(str(chat.recording), chat.session, played_lines(lines, contents, []))
-        conversation = await self._player.play(chat.session, lines, contents)
-        outcomes = played_lines(lines, contents, conversation.messages)
-        checked = list(checks.check(lines, outcomes, conversation.runs, no_model=self._options.no_model))
-        return Played(str(chat.recording), chat.session, outcomes, conversation, checked)
+def _write(out: Path, batch: Batch, totals: Totals, earlier: Earlier | None) -> None:
+    totals.topics.write_drafts(out)
+    with open_output(out, totals) as add_to_files, open_report(out, totals) as add_to_report:
+        for number, played in enumerate(batch.results()):
+            found = questions(played)
+            outcome = Outcome(number, played, found, earlier.compare(played, found) if earlier else Comparison())
+            totals.add(outcome)
+            add_to_files(outcome)
+            add_to_report(outcome)

@@ -1,69 +1,55 @@
-"""A replay's output files."""
+"""A replay's output files, but for the report."""
 
+import csv
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from midrun.memory.values import Usage
-from midrun.replay.checks import JUnit
-from midrun.replay.compare import Change, Earlier
-from midrun.replay.results import Played, PlayedLine
+from midrun.replay.junit import JUnit
+from midrun.replay.results import Played
 
+if TYPE_CHECKING:  # Other commands import this module for `json_line` alone.
+    from midrun.replay.totals import Outcome, Totals
 
-@dataclass
-class Totals:
-    conversations: int = 0
-    messages: int = 0
-    unreadable_files: int = 0
-    runs: int = 0
-    received_messages: int = 0
-    discarded_drafts: int = 0
-    checks: int = 0
-    skipped_checks: Counter[str] = field(default_factory=Counter)
-    """By reason."""
-    usage: Usage = field(default_factory=Usage)
-    problems: list[str] = field(default_factory=list)
-    """Conversations that did not go through, and expectations that were not met."""
-    changes: dict[tuple[str, str], list[Change]] = field(default_factory=dict)
-    """By recording and session."""
+COLUMNS = (
+    *("session", "at", "question", "team_answer", "agent_answer", "grade", "reason"),
+    *("earlier_grade", "topic", "kind", "language", "recording"),
+)
+CELL_CHARS = 16_000
+"""Excel takes 32,767, and counts an emoji as two."""
 
-    def add(self, played: Played) -> None:
-        self.conversations += 1
-        self.messages += len(played.lines)
-        self.unreadable_files += sum(bool(line.content.error) for line in played.lines)
-        self.checks += sum(not each.skipped for each in played.checks)
-        self.skipped_checks.update(each.skipped for each in played.checks if each.skipped)
-        for view in played.runs:
-            self.runs += 1
-            self.received_messages += view.run.received_messages
-            self.discarded_drafts += view.run.log.discarded_drafts
-            self.usage.add(view.run.log.usage)
-        problems = [
-            *dict.fromkeys(played.errors),
-            *(f"{each.name}, but {each.failure}" for each in played.failed_checks),
-        ]
-        self.problems += [f"{played.recording}, {played.session}: {problem}" for problem in problems]
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_VALUE = re.compile(r"(?i)\s*(true|false|[$€£(]?\d[\d\s.,:/%()e+-]*([ap]m)?|[a-z]{3,9}[ -]\d+|\d+[ -][a-z]{3})\s*")
 
 
-def write_results(out: Path, results: Iterable[Played], unreadable: list[str], earlier: Earlier | None) -> Totals:
-    totals, junit = Totals(), JUnit()
+@contextmanager
+def open_output(out: Path, totals: "Totals") -> Iterator[Callable[["Outcome"], None]]:
+    junit = JUnit()
     with (
         (out / "messages.jsonl").open("w", encoding="utf-8") as messages,
         (out / "runs.jsonl").open("w", encoding="utf-8") as runs,
         (out / "transcripts.txt").open("w", encoding="utf-8") as transcripts,
+        # Excel takes a file for UTF-8 only by its byte order mark.
+        (out / "answers.csv").open("w", encoding="utf-8-sig", errors="replace", newline="") as answers,
     ):
-        for played in results:
+        table = csv.writer(answers, quoting=csv.QUOTE_ALL)
+        table.writerow(COLUMNS)
+
+        def add(outcome: "Outcome") -> None:
+            played = outcome.played
+            graded = [(each.runs, each.grade.verdict) for each in outcome.questions if each.grade]
+            verdicts = {view.run.id: verdict for views, verdict in graded if verdict for view in views}
             messages.writelines(map(json_line, played.message_records()))
-            runs.writelines(map(json_line, played.run_records()))
+            runs.writelines(map(json_line, played.run_records(verdicts)))
             transcripts.writelines(f"{line}\n" for line in transcript(played))
-            totals.add(played)
+            table.writerows(_rows(outcome, totals))
             junit.add(played)
-            if earlier and (changes := earlier.changes(played)):
-                totals.changes[played.recording, played.session] = changes
-    junit.write(out / "junit.xml", unreadable)
-    return totals
+
+        yield add
+    junit.write(out / "junit.xml", totals.unreadable)
 
 
 def json_line(record: object) -> str:
@@ -78,18 +64,29 @@ def transcript(played: Played) -> Iterator[str]:
     for line in played.lines:
         when = line.at if isinstance(line.at, str) else f"{line.at:g} s"
         author = f"{line.sender} (team)" if line.sender and line.role == "team" else line.sender or line.role
-        text = " ".join(filter(None, ["(edit)" * line.is_edit, line.text, _attachment(line)]))
-        yield f"[{when}] {author}: " + text.replace("\n", "\n    ")
+        yield f"[{when}] {author}: " + line.as_text.replace("\n", "\n    ")
     yield ""
 
 
-def _attachment(line: PlayedLine) -> str:
-    content = line.content
-    if line.file_name is None:
-        return ""
-    label = f"{'video' if content.is_video else content.kind} {line.file_name}".strip()
-    if content.error:
-        return f"[{label}: {content.error}]"
-    if content.kind == "voice" and not content.text and not content.is_video:
-        return f"[{label}: nothing heard]"
-    return f"[{label}{', doubtful' * content.doubtful}] {content.words}".strip()
+def _rows(outcome: "Outcome", totals: "Totals") -> Iterator[list[object]]:
+    session, recording = _as_text(outcome.played.session), _as_text(outcome.played.recording)
+    for question in outcome.questions:
+        at, grade, topic = question.asked[0].at, question.grade, totals.topics.of(outcome.number, question)
+        yield [
+            session,
+            at[:19].replace("T", " ") if isinstance(at, str) else at,
+            *map(_as_text, (question.text, question.team_answer, question.agent_answer)),
+            grade and grade.verdict,
+            grade and _as_text(grade.reason),
+            outcome.comparison.verdicts.get(question.key),
+            topic and _as_text(topic.title),
+            question.kind,
+            grade and grade.language,
+            recording,
+        ]
+
+
+def _as_text(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a formula, or making a number or a date of "007" or "3/4"."""
+    text = text[:CELL_CHARS].replace("\0", "") + "…" * (len(text) > CELL_CHARS)
+    return f"'{text}" if _FORMULA.match(text) or (len(text) < 60 and _VALUE.fullmatch(text)) else text

@@ -15,11 +15,13 @@ from midrun.replay.results import Played
 from midrun.settings import Settings
 
 FILE_NAME = ".progress"
-_FINISHED, _FAILED = b"+", b"-"
+FORMAT = 2
+_SHAPING = {"model", "speech", "embeddings", "timezone", "opening_hours", "notices", "agents"}
+_NO_KEY = b"-"
 
 
 class Progress:
-    """A line a conversation: its key, whether it went through, and its result."""
+    """A line a conversation: its key, unless it is to be played again, and its result."""
 
     def __init__(self, out: Path, fingerprint: str) -> None:
         self._path = out / FILE_NAME
@@ -34,9 +36,7 @@ class Progress:
         header = f"{fingerprint}\n".encode()
         end = len(header) if self._file.readline() == header else 0
         while end and (line := self._file.readline()).endswith(b"\n"):  # A kill can leave half a line.
-            key, state, _ = line.split(b" ", 2)
-            if state == _FINISHED:
-                self._finished[key] = end
+            self._finished[line.partition(b" ")[0]] = end
             end += len(line)
         self._file.truncate(end)
         if not end:
@@ -45,15 +45,15 @@ class Progress:
     def find(self, key: bytes) -> int | None:
         return self._finished.get(key)
 
-    def add(self, key: bytes, played: Played) -> int:
+    def add(self, key: bytes | None, played: Played) -> int:
         place = self._file.seek(0, os.SEEK_END)
-        self._file.write(b" ".join([key, _FAILED if played.errors else _FINISHED, dump(played).encode()]) + b"\n")
+        self._file.write(b"%s %s\n" % (key or _NO_KEY, dump(played).encode()))
         self._file.flush()
         return place
 
     def read(self, place: int) -> Played:
         self._file.seek(place)
-        return load(Played, self._file.readline().split(b" ", 2)[2].decode())
+        return load(Played, self._file.readline().partition(b" ")[2].decode())
 
     def close(self, *, keep: bool) -> None:
         self._file.close()
@@ -68,17 +68,24 @@ def chat_key(chat: RecordedChat, lines: list[Line]) -> bytes:
         (replace(line, file=replace(line.file, path=None)), _digest(line.file.path)) if line.file else line
         for line in lines
     ]
-    return hashlib.sha256(repr((str(chat.recording), chat.session, described)).encode()).hexdigest()[:32].encode()
+    return (
+        hashlib.sha256(repr((str(chat.recording), chat.session, chat.agent, described)).encode())
+        .hexdigest()[:32]
+        .encode()
+    )
 
 
 def fingerprint(settings: Settings, options: object) -> str:
     """Of all that shapes an answer, apart from the conversation itself."""
-    shaping = settings.model_dump_json(include={"model", "speech", "notices", "agents"})
+    shaping = settings.model_dump_json(include=_SHAPING)
     files: list[Path] = []
     for agent in settings.agents.values():
-        files += [path for tools in agent.tools for path in sorted(tools.parent.glob("*.py"))]
+        handlers = [Path(agent.handler.rpartition(":")[0])] if isinstance(agent.handler, str) else []
+        files += [path for code in [*agent.tools, *handlers] for path in sorted(code.parent.glob("*.py"))]
         files += sorted(agent.knowledge.rglob("*")) if agent.knowledge else []
-    return hashlib.sha256(repr((version("midrun"), shaping, options, [*map(_digest, files)])).encode()).hexdigest()
+    return hashlib.sha256(
+        repr((version("midrun"), FORMAT, shaping, options, [*map(_digest, files)])).encode()
+    ).hexdigest()
 
 
 def _digest(path: Path | None) -> str | None:

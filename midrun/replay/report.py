@@ -7,31 +7,44 @@ an index of its words, so that a browser filters 10,000 at once and builds only 
 import base64
 import hashlib
 import json
+import math
 import shutil
+import statistics
 import tempfile
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from midrun.agent.loop.builtin_responder import NAME as BUILTIN
+from midrun.intake.recordings.attachments import NOT_EXPORTED
 from midrun.media.errors import MediaError
 from midrun.pages.lanes import picture
 from midrun.pages.render import render, static_text
 from midrun.pages.turns import turns
-from midrun.replay.compare import Change
-from midrun.replay.output import Totals
-from midrun.replay.results import Played
+from midrun.replay.results import GRADABLE, Played, answer_of
+from midrun.replay.topics import COSTLY, Topics
+from midrun.replay.totals import Outcome, Totals
+from midrun.timeline import call_text
 
 BLOCK = 25
+RESULT_CHARS = 2000
 FILTERS = {
     "problem": "Failures",
+    "wrong": "Wrong",
+    "handed over": "Handed over",
+    "incomplete": "Incomplete",
+    "right": "Right",
+    "worse": "Worse",
+    "better": "Better",
     "changed": "Changed",
+    "new": "New",
     "joined": "Mid-run",
     "flagged": "For a person",
+    "approval": "For approval",
     "voice": "Voice",
     "unreadable": "Unreadable",
 }
@@ -45,6 +58,7 @@ class _Tally:
     models: set[str] = field(default_factory=set)
     unmet: int = 0
     transcripts_only: bool = False
+    has_team: bool = False
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(self, played: Played, tags: list[str]) -> None:
@@ -53,10 +67,17 @@ class _Tally:
         self.models.update(run.log.model for run in runs if run.log.model)
         self.unmet += len(played.failed_checks)
         self.transcripts_only |= played.conversation is None and not played.error
+        self.has_team |= any(line.role == "team" for line in played.lines)
         self.seconds.extend(run.ended_at - run.started_at for run in runs if run.ended_at)
 
-    def run_seconds(self, share: float) -> float:
-        return sorted(self.seconds)[int(len(self.seconds) * share)] if self.seconds else 0
+    @property
+    def median_seconds(self) -> float:
+        return statistics.median(self.seconds or [0])
+
+    @property
+    def most_seconds(self) -> float:
+        """What 95% of the runs stay within."""
+        return sorted(self.seconds or [0])[math.ceil(len(self.seconds) * 0.95) - 1]
 
 
 @dataclass(frozen=True)
@@ -82,49 +103,76 @@ class _FilesOnDisk:
         """From disk, a browser might open a customer's HTML as a page, so there is no link to it."""
 
 
-def write_report(out: Path, results: Iterable[Played], totals: Totals, unreadable: list[str]) -> None:
-    tally, files, remaining = _Tally(), _FilesOnDisk(out), iter(results)
+@contextmanager
+def open_report(out: Path, totals: Totals) -> Iterator[Callable[[Outcome], None]]:
+    tally, files = _Tally(), _FilesOnDisk(out)
+    index: list[tuple[list[str], str]] = []
+    cards: list[str] = []
     first_cards: list[str] = []
+
+    def add(outcome: Outcome) -> None:
+        tags = _tags(outcome, totals.topics)
+        tally.add(outcome.played, tags)
+        index.append((tags, _words(outcome)))
+        cards.append(_card(outcome, tags, files))
+        if len(first_cards) < BLOCK:
+            first_cards.append(cards[-1])
+        if len(cards) == BLOCK:
+            end_block()
+
+    def end_block() -> None:
+        blocks.write(_packed(index, cards))
+        index.clear()
+        cards.clear()
+
     # The head needs figures from all conversations, so the blocks wait on disk until it is written.
-    with tempfile.TemporaryFile(dir=out) as blocks, (out / "report.html").open("wb") as report:
-        while block := list(islice(remaining, BLOCK)):
-            index, cards = [], []
-            for played in block:
-                changes = totals.changes.get((played.recording, played.session), [])
-                tags = _tags(played, changes)
-                tally.add(played, tags)
-                index.append((tags, _words(played)))
-                cards.append(_card(played, changes, tags, files))
-            first_cards = first_cards or cards
-            blocks.write(_packed(index, cards))
-        report.write(_encoded(_head(totals, tally, unreadable, first_cards)))
+    with tempfile.TemporaryFile(dir=out) as blocks:
+        yield add
+        end_block()
         blocks.seek(0)
-        shutil.copyfileobj(blocks, report)
+        with (out / "report.html").open("wb") as report:
+            report.write(_encoded(_head(totals, tally, first_cards)))
+            shutil.copyfileobj(blocks, report)
 
 
-def _tags(played: Played, changes: list[Change]) -> list[str]:
+def _tags(outcome: Outcome, topics: Topics) -> list[str]:
+    played, comparison = outcome.played, outcome.comparison
+    errors = {line.content.error for line in played.lines}
+    graded = [question for question in outcome.questions if question.grade]
     applies = {
         "problem": played.errors or played.failed_checks,
-        "changed": changes,
+        "better": any(comparison.progress(question) > 0 for question in graded),
+        "worse": any(comparison.progress(question) < 0 for question in graded),
+        "changed": comparison.changes,
+        "new": comparison.is_new or comparison.new_runs,
         "joined": any(line.delivered for line in played.lines),
         "flagged": played.conversation and played.conversation.session.flag,
+        "approval": any(call.status == "waiting" for view in played.runs for call in view.calls),
         "voice": any(line.content.kind == "voice" for line in played.lines),
-        "unreadable": any(line.content.error for line in played.lines),
+        "unreadable": errors - {None, NOT_EXPORTED},
     }
-    return [tag for tag in FILTERS if applies[tag]]
+    tags = [tag for tag, value in applies.items() if value]
+    tags += {grade.verdict for grade in played.grades.values() if grade.verdict}
+    return [*tags, *{f"topic-{topic.rank}" for each in graded if (topic := topics.of(outcome.number, each))}]
 
 
-def _words(played: Played) -> str:
+def _words(outcome: Outcome) -> str:
+    """All that its card says about it."""
+    played = outcome.played
     texts = [played.session, played.recording, *played.errors]
-    texts += [f"{line.sender} {line.file_name or ''} {line.words}" for line in played.lines]
-    texts += [view.answer or "" for view in played.runs]
-    texts += [call.name for view in played.runs for call in view.calls]
+    texts += [f"{check.name} {check.failure}" for check in played.failed_checks]
+    texts += [f"{line.sender} {line.file_name or ''} {line.words} {line.content.error or ''}" for line in played.lines]
+    texts += map(answer_of, played.runs)
+    texts += [f"{call_text(call)} {call.result[:RESULT_CHARS]}" for view in played.runs for call in view.calls]
+    texts += [grade.reason for grade in played.grades.values()]
+    texts += [change.before for change in outcome.comparison.changes]
     return " ".join(dict.fromkeys(" ".join(texts).lower().replace("ё", "е").split()))
 
 
-def _card(played: Played, changes: list[Change], tags: list[str], files: _FilesOnDisk) -> str:
+def _card(outcome: Outcome, tags: list[str], files: _FilesOnDisk) -> str:
+    played = outcome.played
     drawn = picture(played.conversation.messages, played.runs) if played.conversation else None
-    return render("report_card.html", played=played, tags=tags, picture=drawn, turns=turns(played, changes, files))
+    return render("report_card.html", played=played, tags=tags, picture=drawn, turns=turns(outcome, files))
 
 
 def _packed(index: list[tuple[list[str], str]], cards: list[str]) -> bytes:
@@ -137,7 +185,7 @@ def _packed(index: list[tuple[list[str], str]], cards: list[str]) -> bytes:
     )
 
 
-def _head(totals: Totals, tally: _Tally, unreadable: list[str], first_cards: list[str]) -> str:
+def _head(totals: Totals, tally: _Tally, first_cards: list[str]) -> str:
     style = "".join(map(static_text, ("theme.css", "chat.css", "report.css")))
     script = static_text("report.js")
     policy = (
@@ -152,7 +200,9 @@ def _head(totals: Totals, tally: _Tally, unreadable: list[str], first_cards: lis
         favicon=static_text("icon.svg"),
         totals=totals,
         tally=tally,
-        unreadable=unreadable,
+        unreadable=totals.unreadable,
+        verdicts=GRADABLE,
+        costly=COSTLY,
         filters=FILTERS,
         builtin=BUILTIN,
         first_cards=first_cards,

@@ -1,5 +1,7 @@
 """report.html, written by the real `midrun replay` and opened from disk."""
 
+import asyncio
+import re
 import shutil
 
 import pytest
@@ -7,7 +9,9 @@ from playwright.async_api import expect
 
 from tests.fakes.model import echo
 from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded, seconds_played
-from tests.processes import MEDIA, midrun, write_config, write_lines
+from tests.processes import MEDIA, midrun, read_lines, write_config, write_lines
+from tests.replay.test_judge import FACTS, knowing, recorded, with_judge
+from tests.replay.test_regression import BOT, spaced
 
 pytestmark = pytest.mark.browser
 
@@ -127,3 +131,64 @@ async def test_chat_text_stays_text(tmp_path, page, replay, agent):
             await expect(page.locator(f".{side} .bubble").first).to_contain_text(MARKUP)
         await expect(page.locator(".file bdi")).to_have_text(name)
         await expect(page.locator("main :is(img, script, a[href^='javascript'], a[href^='files'])")).to_have_count(0)
+
+
+async def test_the_report_leads_with_the_grades_and_then_the_topics(tmp_path, page, replay, agent):
+    facts = FACTS | {f"My cup came smashed {MARKUP}": f"We replace broken things. {MARKUP}"}
+    agent.script = with_judge(knowing({"Is postage expensive?": FACTS["Is postage expensive?"]}))
+    await replay(recorded(facts), "--judge", out="earlier")
+    agent.script = with_judge(knowing({question: FACTS[question] for question in list(FACTS)[::3]}))
+    await replay(recorded(facts), "--judge", "--compare", "earlier")
+    await expect(page.locator("main > section").first).to_contain_text("40% of 5 gradable questions got the right")
+    await expect(page.get_by_role("row", name="Wrong")).to_contain_text(re.compile(r"60%\s+23–88%"))
+    await expect(page.get_by_role("table", name="by language").get_by_role("rowheader").first).to_have_text("English")
+    await page.get_by_role("button", name="1 worse").click()
+    await expect(page.locator(".grade")).to_have_text([re.compile(r"Wrong\s+Was right.\s+It is wrong")])
+
+    topic = page.locator(".topic").first
+    await topic.locator("summary").click()
+    await expect(topic.locator("summary")).to_contain_text("2 of 2")
+    await expect(topic.locator("pre")).to_contain_text(f"We replace broken things. {MARKUP}")
+    await topic.get_by_role("button", name="Show the conversations").click()
+    await expect(page.locator(".conversation h2")).to_have_text(["2", "4"])
+    await assert_fits_a_phone(page)
+
+
+async def test_files_that_were_never_exported_are_not_called_unreadable(tmp_path, page):
+    (tmp_path / "empty.ogg").touch()
+    bodies = ["Ann: <Media omitted>", "Ann: <Media omitted>", "Ann: empty.ogg (file attached)", "Ann left"]
+    (tmp_path / "chat.txt").write_text("".join(f"14/03/2025, 09:30 - {body}\n" for body in bodies))
+    assert "1 unreadable file, 2 files not in the export" in (await midrun(tmp_path, "replay", "chat.txt")).out
+    await page.goto((tmp_path / "midrun-out/report.html").as_uri())
+    await expect(total(page, "Unreadable files")).to_have_text("1")
+    await expect(total(page, "Files not exported")).to_have_text("2")
+    await expect(page.get_by_text("Not played: notices, calls and deleted messages (1)")).to_be_visible()
+
+
+async def test_the_filter_finds_failures_and_is_true_after_back_and_the_median_is_one(tmp_path, page, replay, agent):
+    async def script(call):
+        await asyncio.sleep(2 * (call.last == "slow"))
+        echo(call)
+
+    agent.script = script
+    await replay([{"session": "a", "text": "slow", "expect": {"contains": "saucers"}}, {"session": "b", "text": "x"}])
+    seconds = [run["seconds"] for run in read_lines(tmp_path / "out/runs.jsonl")]
+    shown = float((await total(page, "Median run time").inner_text()).removesuffix(" s"))
+    assert shown == pytest.approx(sum(seconds) / 2, abs=0.06)
+    await page.get_by_role("searchbox").fill("saucers")
+    await page.get_by_role("radio", name="Failures").check()
+    await expect(page.locator("h2")).to_have_text(["a"])
+    await page.goto((tmp_path / "out/transcripts.txt").as_uri())
+    await page.go_back()
+    await expect(page.locator("h2")).to_have_text(["a", "b"])
+    await expect(page.get_by_role("radio", name="All")).to_be_checked()
+    await expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+async def test_files_buttons_presses_approvals_and_silence_are_shown(tmp_path, page, replay):
+    (tmp_path / "bot.py").write_text(BOT)
+    write_config(tmp_path, agents={"default": {"handler": "bot.py:answer"}})
+    await replay(spaced({"text": "Tea"}, {"press": "Black"}, {"text": "Thanks"}, {"text": "Refund"}))
+    await expect(page.locator(".agent").first).to_contain_text(re.compile(r"menu\.txt.*Green\s*Black", re.DOTALL))
+    for text in ("Pressed a button", "The agent chose to send nothing.", "Waits for approval"):
+        await expect(page.get_by_text(text)).to_be_visible()

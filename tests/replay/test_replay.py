@@ -10,21 +10,6 @@ from tests.fakes.server import SHARED
 from tests.processes import MEDIA, SAMPLES, midrun, read_lines, start, write_config, write_lines
 
 
-@pytest.fixture
-def replay(tmp_path, model):
-    write_config(tmp_path, model={"name": "fake", "base_url": model.base_url, "retries": 0})
-    model.script, model.check_spec = echo, False
-
-    async def run(*records, arguments=()):
-        if records:
-            write_lines(tmp_path / "chat.jsonl", *records)
-        result = await midrun(tmp_path, "replay", "chat.jsonl", "--out", "out", *arguments)
-        result.runs, result.messages = (read_lines(tmp_path / f"out/{name}.jsonl") for name in ("runs", "messages"))
-        return result
-
-    return run
-
-
 def shop_assistant(call):
     """Looks up the order last named, and then reports on it."""
     order = re.findall(r"\b\d{4}\b", "\n".join(str(m["content"])[:300] for m in call.messages if m["role"] == "user"))[
@@ -94,6 +79,12 @@ async def test_gaps_count_while_busy_and_idle_time_is_skipped(replay, model):
     result = await replay({"at": 0, "text": "today?"}, {"at": 0.3, "text": "tomorrow"}, {"at": 86400, "text": "thanks"})
     assert [run["received_messages"] for run in result.runs] == [1, 0]
     assert [(each["at"], each["delivered"]) for each in result.messages] == [(0, False), (0.3, True), (86400, False)]
+
+
+async def test_a_bursts_last_file_is_held_like_any_other(replay, model, tmp_path):
+    (tmp_path / "note.txt").write_text("1057")
+    [run] = (await replay({"at": 0, "text": "It is"}, {"at": 0, "file": "note.txt"})).runs
+    assert run["seconds"] >= 0.15
 
 
 async def test_bad_files_become_notes_and_the_burst_is_answered(replay, tmp_path):
@@ -184,13 +175,6 @@ async def test_a_broken_replay_resumes_to_the_same_output_and_a_changed_config_d
     write_config(tmp_path, model={"name": "other", "base_url": model.base_url})
     await replay()
     assert len(model.calls) == 24
-
-
-async def test_compare_shows_which_answers_changed(replay, model):
-    await replay({"session": "same", "text": "a"}, {"session": "differs", "text": "b"})
-    model.script = lambda call: call.answer("New") if call.last == "b" else echo(call)
-    result = await replay(arguments=["--compare", "out"])
-    assert "Changed: differs, run 1\n  - You said: b\n  + New\n1 answer changed." in result.out
 
 
 async def test_no_agent_gives_transcripts_only_and_terminal_codes_stay_out(replay, model, tmp_path):

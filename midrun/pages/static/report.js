@@ -48,6 +48,18 @@ more.addEventListener("click", () => showFrom(shown));
 more.hidden = shown >= matching.length;
 new IntersectionObserver(([end]) => end.isIntersecting && !more.hidden && showFrom(shown), { rootMargin: "800px" }).observe(more);
 
+for (const button of document.querySelectorAll("button[data-tag]")) {
+  button.addEventListener("click", () => {
+    form.reset();
+    form.elements.tag.value = button.dataset.tag;
+    filter();
+    form.previousElementSibling.scrollIntoView();
+  });
+}
+
+const languages = new Intl.DisplayNames("en", { type: "language" });
+for (const code of document.querySelectorAll("[data-language]")) code.textContent = languages.of(code.dataset.language);
+
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === form.elements.words) return;
   event.preventDefault();

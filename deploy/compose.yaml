@@ -14,6 +14,7 @@ x-midrun: &midrun
     MIDRUN_HTTP__TOKEN: ${MIDRUN_HTTP__TOKEN:?set a long random API token}
     MIDRUN_MODEL__API_KEY: ${MIDRUN_MODEL__API_KEY:-}
     MIDRUN_TELEGRAM__TOKEN: ${MIDRUN_TELEGRAM__TOKEN:-}
+    FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
   volumes:
     - ${PROJECT_DIR:-../samples}:/project:ro
     - models:/cache

@@ -220,7 +220,8 @@ class ScratchDatabase(_Embedded):
 
     def __init__(self) -> None:
         super().__init__(_connect(""))  # SQLite's temporary file, written only once its cache is full
-        self._connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -32000")
+        # The cache stays small: each commit to a temporary file walks through all the pages that are not yet written.
+        self._connection.execute("PRAGMA journal_mode = MEMORY")
         _migrate(self._connection)
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack
 import PIL.Image
 
 from midrun.agent.models.base import Image, Model, ModelError, Prompt, ToolSpec, UserTurn
-from midrun.agent.models.settings import ModelSettings
+from midrun.agent.models.local.weights import embedded_cost
+from midrun.agent.models.settings import EMBEDDED, ModelSettings
 from midrun.agent.tools.base import one_text_argument
 from midrun.common.finding import Finding
 from midrun.common.trouble import Outage
@@ -19,7 +20,10 @@ SYSTEM = "You are a helpful assistant."
 
 async def check_model(settings: ModelSettings, tools: Mapping[str, list[ToolSpec]]) -> AsyncIterator[Finding]:
     if not settings.is_named:
-        fix = "Set model.name, with model.api_key for OpenAI or model.base_url for another server."
+        fix = (
+            "Set model.name, with model.api_key for OpenAI or model.base_url for another server. "
+            f'Or try model.name = "{EMBEDDED}": a small model that runs here, with no key ({embedded_cost()}).'
+        )
         yield Finding("note", "Model", "none is named, so the built-in responder answers", fix)
         return
     async with AsyncExitStack() as stack:
@@ -29,6 +33,8 @@ async def check_model(settings: ModelSettings, tools: Mapping[str, list[ToolSpec
             await model.complete(Prompt(SYSTEM, [UserTurn(["Reply with the one word: ready"])]))
         except (ModelError, Outage) as error:
             fix = "Check model.name, model.api_key and model.base_url, which usually ends in /v1."
+            if settings.is_embedded:
+                fix = "A download goes on from where it stopped. Or name a server's model in [model]."
             yield Finding("FAIL", subject, str(error), fix)
             return
         yield Finding("ok", subject, "answers")
@@ -40,7 +46,10 @@ async def check_model(settings: ModelSettings, tools: Mapping[str, list[ToolSpec
                 yield Finding(
                     "FAIL", subject, f"refuses the tools of agent {agent}: {error}", "Mend the tool that it names."
                 )
-        if settings.vision:
+        if settings.is_embedded:
+            fix = "Name a larger model before customers rely on the answers."
+            yield Finding("note", subject, "is small: it can invent facts, and reads only the text of pictures", fix)
+        if settings.sees:
             yield await _check_sight(model, subject)
 
 

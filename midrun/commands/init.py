@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from midrun.agent.models.local.weights import embedded_cost
 from midrun.terminal import say
 
 STARTER = Path(__file__).parents[1] / "starter"
@@ -29,3 +30,5 @@ def init(folder: Path) -> None:
     say("  midrun chat                talks to the agent in this terminal")
     say("  midrun serve               runs the console and your channels")
     say("  midrun doctor              checks the model, once you have named one in midrun.toml")
+    say('\nNo key or server? Set name = "local" under [model] in midrun.toml to try a small model that runs here')
+    say(f"({embedded_cost()}).")

@@ -26,6 +26,12 @@ def download_bytes() -> int:
     return max(DOWNLOAD_BYTES - arrived, 1)
 
 
+def embedded_cost() -> str:
+    """In words, for an offer of it."""
+    download = f"{missing / 1e9:.1f} GB to download" if (missing := download_bytes()) else "downloaded already"
+    return f"{download}; it needs {MEMORY_BYTES / 1e9:.1f} GB of memory"
+
+
 def require_room() -> None:
     """Raises Outage before a download that would be in vain, or a load that would get the process killed."""
     if (spare := spare_bytes()) < MEMORY_BYTES:

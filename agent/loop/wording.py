@@ -21,3 +21,8 @@ MORE_WAITING = (
 
 STOPPED = "[The work was stopped here. Do nothing that was asked above and is not yet done, unless it is asked again.]"
 SKIPPED = "Not run: newer messages have arrived. Call it again only once you have seen them, if it is still wanted."
+
+# The embedded model's plan: it finishes each of the first two sentences.
+PLAN_WISH = "Going by the last message, the sender now wants"
+PLAN_STEP = "So my next step is to"
+PLAN_END = ""

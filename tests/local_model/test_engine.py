@@ -2,13 +2,14 @@ import asyncio
 import queue
 import random
 import threading
+from itertools import takewhile
 
 import numpy as np
 import pytest
 
 from midrun.agent.models.base import Blind, Image, Overflow, Prompt, UserTurn
 from midrun.agent.models.local import model as local
-from midrun.agent.models.local.batcher import MOST_CALLS, PASS_TOKENS, Batcher, Call
+from midrun.agent.models.local.batcher import MOST_CALLS, PASS_TOKENS, SENTENCE_TOKENS, Batcher, Call
 from midrun.agent.models.local.network import Network, Piece
 from midrun.common.work_clock import WorkClock
 from tests.local_model.conftest import CONFIG, END
@@ -56,7 +57,7 @@ def test_the_graph_computes_the_architecture_across_passes_and_beside_other_text
     )
     for logits, own in zip(ours, (first, second), strict=True):
         wanted = reference_logits(tensors, shared + own)[20:]
-        assert np.linalg.norm(logits - wanted) < 0.05 * np.linalg.norm(wanted)
+        assert np.linalg.norm(logits - wanted) < 0.08 * np.linalg.norm(wanted)  # Eight bits cost 0.05.
 
 
 def next_token(text):
@@ -83,7 +84,9 @@ class ExactNetwork:
         ]
 
 
-def alone(prompt, most):
+def alone(prompt, most, cues=()):
+    for cue in cues:
+        prompt = [*prompt, *takewhile(lambda token: token != 5, alone(prompt, SENTENCE_TOKENS)), *cue]
     written = []
     while len(written) < most and (token := next_token(prompt + written)) != END:
         written.append(token)
@@ -93,28 +96,30 @@ def alone(prompt, most):
 @pytest.mark.parametrize("seed", range(12))
 def test_sharing_evicting_guessing_and_cancelling_change_no_answer(seed):
     numbers = random.Random(seed)
-    batcher, calls = Batcher(ExactNetwork(numbers.choice([200, 500, 3000])), END), []
+    batcher, calls, wanted = Batcher(ExactNetwork(numbers.choice([280, 600, 3000])), END, {5}), [], []
     for _ in range(40):
         earlier = numbers.choice(calls).prompt[: numbers.randrange(100)] if calls else []
         more = [numbers.randrange(6) for _ in range(numbers.choice([0, 1, 70]))]
-        calls.append(Call(earlier + more or [1], numbers.randint(1, 30)))
+        asked = earlier + more or [1], numbers.randint(1, 30), [[7, 8], [9]][: numbers.randrange(3)]
+        wanted.append(alone(*asked))
+        calls.append(Call(*asked))
         batcher.start(calls[-1])
         if numbers.random() < 0.2:
             numbers.choice(calls).done.cancel()
-    for call in calls:
+    for call, written in zip(calls, wanted, strict=True):
         if not call.done.cancelled():
             call.done.result(60)
-            assert call.written == alone(call.prompt, call.most_tokens)
+            assert call.written == written
 
 
 def test_what_was_read_or_written_once_is_not_read_again():
     batcher, system = Batcher(ExactNetwork(2000), END), [5, 3] * 100
     for call in (calls := [Call([*system, 1, 1], 3), Call([*system, 2, 2], 3)]):
         batcher.start(call)
-    assert [call.done.result(60) or call.read for call in calls] == [202, 2]
+    assert [call.done.result(60) or call.cached for call in calls] == [0, 200]
     batcher.start(step := Call([*calls[0].prompt, *calls[0].written, 100, 100], 1))
     step.done.result(60)
-    assert len(calls[0].written) == 3 and step.read <= 3
+    assert step.cached >= 204  # all but the last token that it wrote
 
 
 def test_calls_join_and_leave_between_passes_and_the_rest_queue():
@@ -128,7 +133,7 @@ def test_calls_join_and_leave_between_passes_and_the_rest_queue():
     network.gate.release(3)
     calls[-1].done.result(60)
     assert [len(network.passes.get(timeout=60)) for _ in range(2)] == [MOST_CALLS, 1]
-    assert (long.read, long.written) == (PASS_TOKENS, [])
+    assert len(network.cells) == PASS_TOKENS + len(calls)
 
 
 def test_a_failed_pass_fails_its_calls_and_spoils_no_later_one(monkeypatch):

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Container
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,31 +15,39 @@ PASS_TOKENS = 64
 MOST_CALLS = 8
 GUESSES = 3
 """A pass spends its time fetching weights, so a few more tokens in it cost little."""
+SENTENCE_TOKENS = 30
 
 
 @dataclass(eq=False)
 class Call:
     prompt: list[int]
     most_tokens: int
+    cues: list[list[int]] = field(default_factory=list)
+    """While there are any, the model writes one sentence, which joins the prompt together with the next cue."""
     written: list[int] = field(default_factory=list)
-    read: int = 0
-    """How many tokens of the prompt were not in the cache."""
+    cached: int | None = None
+    """How many tokens of the prompt it found read."""
     seconds: float = 0
     """Its share of the passes that it was in."""
     done: Future[None] = field(default_factory=Future)
     """Cancel this to stop the call."""
 
+    @property
+    def most_cells(self) -> int:
+        return len(self.prompt) + sum(SENTENCE_TOKENS + len(cue) for cue in self.cues) + self.most_tokens
+
 
 class Batcher:
-    def __init__(self, network: Network, end_token: int) -> None:
+    def __init__(self, network: Network, end_token: int, sentence_ends: Container[int] = ()) -> None:
         self._network = network
         self._end_token = end_token
+        self._sentence_ends = sentence_ends
         self._tree = PrefixTree(network.capacity)
         self._queue: deque[Call] = deque()
         self._thread = ThreadPoolExecutor(1, "model")
 
     def start(self, call: Call) -> None:
-        """The prompt and the most that it may write must fit the network's capacity."""
+        """Its `most_cells` must fit the network's capacity."""
         self._queue.append(call)
         self._thread.submit(self._work)
 
@@ -57,7 +66,7 @@ class Batcher:
         while self._queue and len(calls) < MOST_CALLS:
             if self._queue[0].done.cancelled():
                 self._queue.popleft()
-            elif sum(len(call.prompt) + call.most_tokens for call in [*calls, self._queue[0]]) > self._network.capacity:
+            elif sum(call.most_cells for call in [*calls, self._queue[0]]) > self._network.capacity:
                 break
             else:
                 calls.append(self._queue.popleft())
@@ -73,17 +82,17 @@ class Batcher:
         logits = self._network.read(list(pieces.values()))
         seconds_a_token = (time.monotonic() - began_at) / (PASS_TOKENS - room)
         for (call, piece), rows in zip(pieces.items(), logits, strict=True):
-            call.read += 0 if call.written else len(piece.tokens)
             call.seconds += seconds_a_token * len(piece.tokens)
             self._write(call, rows.argmax(-1).tolist(), piece.tokens[len(piece.tokens) - piece.wanted + 1 :])
 
     def _next_piece(self, call: Call, room: int, guesses: int) -> Piece:
         text = call.prompt + call.written
         known = len(self._tree.find(text[:-1]))  # The last token is always read, for its prediction.
+        call.cached = known if call.cached is None else call.cached
         if known + room < len(text):
             text, wanted = text[: known + room], 0
         else:
-            guessed = _guess(text, min(guesses, call.most_tokens - len(call.written) - 1)) if call.written else []
+            guessed = _guess(text, min(guesses, call.most_cells - len(text))) if call.written else []
             text, wanted = text + guessed, 1 + len(guessed)
         cells = self._tree.add(text)
         return Piece(cells[:known], text[known:], cells[known:], wanted)
@@ -91,11 +100,16 @@ class Batcher:
     def _write(self, call: Call, predicted: list[int], guessed: list[int]) -> None:
         """A prediction counts only if the guesses before it were right, so guessing changes no answer."""
         for index, token in enumerate(predicted):
-            if token != self._end_token:
+            is_over = token == self._end_token or (bool(call.cues) and token in self._sentence_ends)
+            if not is_over:
                 call.written.append(token)
-            if token == self._end_token or len(call.written) == call.most_tokens:
-                _end(call)
-            if call.done.done() or guessed[index : index + 1] != [token]:
+            if is_over or len(call.written) == (SENTENCE_TOKENS if call.cues else call.most_tokens):
+                if call.cues:
+                    call.prompt, call.written = call.prompt + call.written + call.cues.pop(0), []
+                else:
+                    _end(call)
+                return
+            if guessed[index : index + 1] != [token]:
                 return
 
 

@@ -1,6 +1,7 @@
 """The embedded model behind the interface of every other."""
 
 import asyncio
+import re
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ CONTEXT_TOKENS = 8192
 CACHE_TOKENS = 12_288
 ANSWER_TOKENS = 512
 
+_SENTENCE_END = re.compile(r'Ċ|\."?$|^<.+>$')  # The vocabulary writes a line break as Ċ.
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -32,7 +35,14 @@ class Engine:
     @classmethod
     def load(cls, folder: Path) -> "Engine":
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        return cls(tokenizer, Batcher(Network(folder, CACHE_TOKENS), tokenizer.encode(template.END).ids[0]))
+        ends = {number for token, number in tokenizer.get_vocab().items() if _SENTENCE_END.search(token)}
+        return cls(tokenizer, Batcher(Network(folder, CACHE_TOKENS), tokenizer.encode(template.END).ids[0], ends))
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text).ids
+
+    def decode(self, tokens: list[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
 
 class LocalModel:
@@ -46,18 +56,25 @@ class LocalModel:
             raise Blind("the embedded model takes no images")
         with waiting():
             engine = await loaded_engine()
-        tokens = (await asyncio.to_thread(engine.tokenizer.encode, template.render(prompt))).ids
-        if len(tokens) > (room := CONTEXT_TOKENS - self._answer_tokens):
-            raise Overflow(f"the embedded model reads at most {room} tokens", share=0.9 * room / len(tokens))
-        engine.batcher.start(call := Call(tokens, self._answer_tokens))
+        opening, *cues = template.cues(prompt)
+        tokens = await asyncio.to_thread(engine.encode, template.render(prompt) + opening)
+        call = Call(tokens, self._answer_tokens, [engine.encode(cue) for cue in cues])
+        if call.most_cells > CONTEXT_TOKENS:
+            share = 0.9 * (CONTEXT_TOKENS - self._answer_tokens) / len(tokens)
+            raise Overflow(f"the embedded model takes {CONTEXT_TOKENS} tokens, its answer included", share=share)
+        engine.batcher.start(call)
         try:
             with waiting():
                 await asyncio.wrap_future(call.done)
         finally:
             refund(-call.seconds)  # A run pays for its own tokens, and not for the queue or the rest of a batch.
-        text, calls = template.parse(engine.tokenizer.decode(call.written, skip_special_tokens=False))
-        usage = Usage(len(tokens), len(call.written), cached_tokens=max(len(tokens) - call.read, 0))
-        return Response(text, calls, usage=usage, cut_off=len(call.written) == self._answer_tokens)
+        planned = call.prompt[len(tokens) :]
+        text, calls = template.parse(engine.decode(call.written))
+        # Shown again with its calls, the plan keeps the next step on course, and all of this one in the cache.
+        plan = (opening + engine.decode(planned)).removesuffix(template.THOUGHT_OVER)
+        usage = Usage(len(tokens), len(planned) + len(call.written), call.cached or 0)
+        vendor = {template.PLAN: plan} if plan and calls else {}
+        return Response(text, calls, vendor, usage, cut_off=len(call.written) == self._answer_tokens)
 
 
 async def loaded_engine() -> Engine:

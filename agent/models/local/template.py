@@ -1,4 +1,4 @@
-"""SmolLM3's chat template, with thinking off, and its way of writing tool calls.
+"""SmolLM3's chat template, and its way of writing tool calls.
 
 It is written out here because the published template takes switches such as `/think` from the instructions, leaves
 tool calls out, and states the machine's date where the prompt has the agent's.
@@ -7,6 +7,7 @@ tool calls out, and states the machine's date where the prompt has the agent's.
 import json
 import re
 
+from midrun.agent.loop import wording
 from midrun.agent.models.base import AssistantTurn, GarbledCall, Prompt, ToolSpec, UserTurn
 from midrun.agent.models.wire_calls import tool_call
 from midrun.agent.text import tool_name
@@ -18,7 +19,10 @@ SYSTEM = (
     "## Custom Instructions\n\n"
 )
 USER = "<|im_start|>user\n"
-ASSISTANT = "<|im_start|>assistant\n<think>\n\n</think>\n"
+ASSISTANT = "<|im_start|>assistant\n<think>\n"
+THOUGHT_OVER = "\n</think>\n"
+PLAN = "smollm3:plan"
+"""The vendor field that keeps a step's plan."""
 TOOLS = """### Tools
 
 You may call one or more functions to assist with the user query.
@@ -36,6 +40,17 @@ For each function call, return a json object with function name and arguments wi
 
 _MARKER = re.compile(r"<(?=\|\w+\|>|/?(?:think|tool_call|tool_response)>)")
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+
+
+def cues(prompt: Prompt) -> list[str]:
+    """What follows `render`. The model finishes the sentence that each but the last begins, and then responds.
+
+    Asked outright, it makes up what a tool would say; urged to use tools, it does what was just taken back. Free
+    reasoning would take minutes, so it is led through a plan of two sentences.
+    """
+    if not (prompt.tools and isinstance(prompt.turns[-1], UserTurn)):
+        return [THOUGHT_OVER]
+    return [wording.PLAN_WISH, f".\n{wording.PLAN_STEP}", f".{wording.PLAN_END}{THOUGHT_OVER}"]
 
 
 def render(prompt: Prompt) -> str:
@@ -65,9 +80,12 @@ def _turn(turn: UserTurn | AssistantTurn) -> str:
     if isinstance(turn, UserTurn):
         text = "\n\n".join(part for part in turn.parts if isinstance(part, str))
         return f"{USER}{_as_text(text)}{END}\n"
+    if turn.text == wording.AFTER_TOOLS and not turn.calls:  # This model needs no such filler, and would imitate it.
+        return ""
+    plan = _as_text(turn.vendor.get(PLAN, ""))
     said = "\n".join(filter(None, [_as_text(turn.text), *map(_written_call, turn.calls)]))
     results = "\n".join(f"<tool_response>\n{_as_text(call.result)}\n</tool_response>" for call in turn.calls)
-    return f"{ASSISTANT}{said}{END}\n" + (results and f"{USER}{results}{END}\n")
+    return f"{ASSISTANT}{plan}{THOUGHT_OVER}{said}{END}\n" + (results and f"{USER}{results}{END}\n")
 
 
 def _written_call(call: ToolCall) -> str:

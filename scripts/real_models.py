@@ -25,7 +25,6 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from midrun.agent.loop import wording
 from midrun.agent.loop.model_responder import ModelResponder
 from midrun.agent.models.base import AssistantTurn, Context, Prompt, Response, UserTurn
 from midrun.agent.models.settings import EMBEDDED, ModelSettings
@@ -45,7 +44,7 @@ INSTRUCTIONS = (
 # A reply that copies the prompt's own scaffolding is no answer, even if the new value is in it.
 ECHO = re.compile(
     r"tool_call|tool returned|Customer:|NOT sent|replied|newest message|One moment|\[(Voice|Edit|This)"
-    f"|{re.escape(wording.AFTER_TOOLS)}"
+    r'|"name":|square brackets|draft'
 )
 Table = dict[str, Any]
 

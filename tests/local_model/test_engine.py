@@ -113,7 +113,7 @@ def test_sharing_evicting_guessing_and_cancelling_change_no_answer(seed):
 
 
 def test_what_was_read_or_written_once_is_not_read_again():
-    batcher, system = Batcher(ExactNetwork(2000), END), [5, 3] * 100
+    batcher, system = Batcher(ExactNetwork(2000), END, {5}), [5, 3] * 100
     for call in (calls := [Call([*system, 1, 1], 3), Call([*system, 2, 2], 3)]):
         batcher.start(call)
     assert [call.done.result(60) or call.cached for call in calls] == [0, 200]
@@ -124,7 +124,7 @@ def test_what_was_read_or_written_once_is_not_read_again():
 
 def test_calls_join_and_leave_between_passes_and_the_rest_queue():
     network = ExactNetwork(100_000, gate=threading.Semaphore(0))
-    batcher = Batcher(network, END)
+    batcher = Batcher(network, END, {5})
     batcher.start(long := Call([1] * 5000, 9))
     network.passes.get(timeout=60)
     for call in (calls := [Call([100 + number], 1) for number in range(MOST_CALLS + 1)]):
@@ -136,8 +136,16 @@ def test_calls_join_and_leave_between_passes_and_the_rest_queue():
     assert len(network.cells) == PASS_TOKENS + len(calls)
 
 
+def test_an_answer_never_begins_with_a_barred_token():
+    barred = alone([1, 1], 1)
+    Batcher(ExactNetwork(100), END, {5}).start(call := Call([1, 1], 20, never_first=barred))
+    call.done.result(60)
+    assert call.written[0] not in barred
+    assert call.written[1:] == alone([1, 1, call.written[0]], 19)
+
+
 def test_a_failed_pass_fails_its_calls_and_spoils_no_later_one(monkeypatch):
-    batcher = Batcher(network := ExactNetwork(100), END)
+    batcher = Batcher(network := ExactNetwork(100), END, {5})
     with monkeypatch.context() as failing:
         failing.setattr(network, "read", lambda pieces: 1 / 0)
         batcher.start(failed := Call([1, 2, 3], 5))

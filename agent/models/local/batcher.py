@@ -6,6 +6,7 @@ from collections.abc import Container
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import inf
 
 from midrun.agent.models.local.network import Network, Piece
 from midrun.agent.models.local.prefix_tree import PrefixTree
@@ -24,6 +25,8 @@ class Call:
     most_tokens: int
     cues: list[list[int]] = field(default_factory=list)
     """While there are any, the model writes one sentence, which joins the prompt together with the next cue."""
+    never_first: list[int] = field(default_factory=list)
+    """Tokens that it may not begin with."""
     written: list[int] = field(default_factory=list)
     cached: int | None = None
     """How many tokens of the prompt it found read."""
@@ -38,7 +41,7 @@ class Call:
 
 
 class Batcher:
-    def __init__(self, network: Network, end_token: int, sentence_ends: Container[int] = ()) -> None:
+    def __init__(self, network: Network, end_token: int, sentence_ends: Container[int]) -> None:
         self._network = network
         self._end_token = end_token
         self._sentence_ends = sentence_ends
@@ -83,6 +86,8 @@ class Batcher:
         seconds_a_token = (time.monotonic() - began_at) / (PASS_TOKENS - room)
         for (call, piece), rows in zip(pieces.items(), logits, strict=True):
             call.seconds += seconds_a_token * len(piece.tokens)
+            if not call.written:
+                rows[:, call.never_first] = -inf
             self._write(call, rows.argmax(-1).tolist(), piece.tokens[len(piece.tokens) - piece.wanted + 1 :])
 
     def _next_piece(self, call: Call, room: int, guesses: int) -> Piece:

@@ -24,19 +24,22 @@ CONTEXT_TOKENS = 8192
 CACHE_TOKENS = 12_288
 ANSWER_TOKENS = 512
 
-_SENTENCE_END = re.compile(r'Ċ|\."?$|^<.+>$')  # The vocabulary writes a line break as Ċ.
+_SENTENCE_END = re.compile(r'Ċ|\."?$|^<.+>$')  # The vocabulary writes a line break as Ċ, and a space as Ġ.
 
 
 @dataclass(frozen=True)
 class Engine:
     tokenizer: Tokenizer
     batcher: Batcher
+    opening_brackets: list[int]
 
     @classmethod
     def load(cls, folder: Path) -> "Engine":
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        ends = {number for token, number in tokenizer.get_vocab().items() if _SENTENCE_END.search(token)}
-        return cls(tokenizer, Batcher(Network(folder, CACHE_TOKENS), tokenizer.encode(template.END).ids[0], ends))
+        vocabulary = tokenizer.get_vocab()
+        ends = {number for token, number in vocabulary.items() if _SENTENCE_END.search(token)}
+        brackets = [number for token, number in vocabulary.items() if token.lstrip("Ġ").startswith(("[", "{"))]
+        return cls(tokenizer, Batcher(Network(folder, CACHE_TOKENS), vocabulary[template.END], ends), brackets)
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text).ids
@@ -58,7 +61,9 @@ class LocalModel:
             engine = await loaded_engine()
         opening, *cues = template.cues(prompt)
         tokens = await asyncio.to_thread(engine.encode, template.render(prompt) + opening)
-        call = Call(tokens, self._answer_tokens, [engine.encode(cue) for cue in cues])
+        # An agent would copy the notes in square brackets, or call tools that it made up. Others may be asked for JSON.
+        never_first = engine.opening_brackets if prompt.tools else []
+        call = Call(tokens, self._answer_tokens, [engine.encode(cue) for cue in cues], never_first)
         if call.most_cells > CONTEXT_TOKENS:
             share = 0.9 * (CONTEXT_TOKENS - self._answer_tokens) / len(tokens)
             raise Overflow(f"the embedded model takes {CONTEXT_TOKENS} tokens, its answer included", share=share)

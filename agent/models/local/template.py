@@ -50,7 +50,10 @@ def cues(prompt: Prompt) -> list[str]:
     """
     if not (prompt.tools and isinstance(prompt.turns[-1], UserTurn)):
         return [THOUGHT_OVER]
-    return [wording.PLAN_WISH, f".\n{wording.PLAN_STEP}", f".{wording.PLAN_END}{THOUGHT_OVER}"]
+    calls = (call for turn in prompt.turns if isinstance(turn, AssistantTurn) for call in turn.calls)
+    has_acted = any(call.side_effects and call.status != "skipped" for call in calls)
+    step = wording.PLAN_STEP if has_acted else f"{wording.PLAN_NOTHING_DONE} {wording.PLAN_STEP}"
+    return [wording.PLAN_WISH, f".\n{step}", f".{THOUGHT_OVER}"]
 
 
 def render(prompt: Prompt) -> str:

@@ -19,6 +19,7 @@ STOPPED = "[The work was stopped here. Do nothing that was asked above and is no
 SKIPPED = "Not run: newer messages have arrived. Call it again only once you have seen them, if it is still wanted."
 
 # The embedded model's plan. It finishes the wish and the step.
-PLAN_WISH = "Going by the last message, the sender now wants"
+PLAN_WISH = "Going by all their messages, and most of all the last, the sender now wants"
 PLAN_NOTHING_DONE = "I have changed nothing yet, so there is nothing to undo."
 PLAN_STEP = "My next step is to"
+PLAN_REPLY = "I answer just that, with the details, in the sender's language."

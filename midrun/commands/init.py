@@ -11,6 +11,7 @@ FILES = {
     "tools.py": "tools.py.txt",
     "knowledge/faq.md": "knowledge/faq.md",
     "recordings/first.jsonl": "recordings/first.jsonl",
+    "demo/index.html": "demo/index.html",
     ".gitignore": "gitignore",
 }
 

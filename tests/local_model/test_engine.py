@@ -2,14 +2,13 @@ import asyncio
 import queue
 import random
 import threading
-from itertools import takewhile
 
 import numpy as np
 import pytest
 
 from midrun.agent.models.base import Blind, Image, Overflow, Prompt, UserTurn
 from midrun.agent.models.local import model as local
-from midrun.agent.models.local.batcher import MOST_CALLS, PASS_TOKENS, SENTENCE_TOKENS, Batcher, Call
+from midrun.agent.models.local.batcher import MOST_CALLS, PASS_TOKENS, Batcher, Call
 from midrun.agent.models.local.network import Network, Piece
 from midrun.common.work_clock import WorkClock
 from tests.local_model.conftest import CONFIG, END
@@ -84,9 +83,11 @@ class ExactNetwork:
         ]
 
 
-def alone(prompt, most, cues=()):
-    for cue in cues:
-        prompt = [*prompt, *takewhile(lambda token: token != 5, alone(prompt, SENTENCE_TOKENS)), *cue]
+def call_for(prompt, most, **options):
+    return Call(prompt, most, {END}, **options)
+
+
+def alone(prompt, most):
     written = []
     while len(written) < most and (token := next_token(prompt + written)) != END:
         written.append(token)
@@ -96,13 +97,13 @@ def alone(prompt, most, cues=()):
 @pytest.mark.parametrize("seed", range(12))
 def test_sharing_evicting_guessing_and_cancelling_change_no_answer(seed):
     numbers = random.Random(seed)
-    batcher, calls, wanted = Batcher(ExactNetwork(numbers.choice([280, 600, 3000])), END, {5}), [], []
+    batcher, calls, wanted = Batcher(ExactNetwork(numbers.choice([200, 600, 3000]))), [], []
     for _ in range(40):
         earlier = numbers.choice(calls).prompt[: numbers.randrange(100)] if calls else []
         more = [numbers.randrange(6) for _ in range(numbers.choice([0, 1, 70]))]
-        asked = earlier + more or [1], numbers.randint(1, 30), [[7, 8], [9]][: numbers.randrange(3)]
+        asked = earlier + more or [1], numbers.randint(1, 30)
         wanted.append(alone(*asked))
-        calls.append(Call(*asked))
+        calls.append(call_for(*asked))
         batcher.start(calls[-1])
         if numbers.random() < 0.2:
             numbers.choice(calls).done.cancel()
@@ -113,21 +114,21 @@ def test_sharing_evicting_guessing_and_cancelling_change_no_answer(seed):
 
 
 def test_what_was_read_or_written_once_is_not_read_again():
-    batcher, system = Batcher(ExactNetwork(2000), END, {5}), [5, 3] * 100
-    for call in (calls := [Call([*system, 1, 1], 3), Call([*system, 2, 2], 3)]):
+    batcher, system = Batcher(ExactNetwork(2000)), [5, 3] * 100
+    for call in (calls := [call_for([*system, 1, 1], 3), call_for([*system, 2, 2], 3)]):
         batcher.start(call)
     assert [call.done.result(60) or call.cached for call in calls] == [0, 200]
-    batcher.start(step := Call([*calls[0].prompt, *calls[0].written, 100, 100], 1))
+    batcher.start(step := call_for([*calls[0].prompt, *calls[0].written, 100, 100], 1))
     step.done.result(60)
     assert step.cached >= 204  # all but the last token that it wrote
 
 
 def test_calls_join_and_leave_between_passes_and_the_rest_queue():
     network = ExactNetwork(100_000, gate=threading.Semaphore(0))
-    batcher = Batcher(network, END, {5})
-    batcher.start(long := Call([1] * 5000, 9))
+    batcher = Batcher(network)
+    batcher.start(long := call_for([1] * 5000, 9))
     network.passes.get(timeout=60)
-    for call in (calls := [Call([100 + number], 1) for number in range(MOST_CALLS + 1)]):
+    for call in (calls := [call_for([100 + number], 1) for number in range(MOST_CALLS + 1)]):
         batcher.start(call)
     long.done.cancel()
     network.gate.release(3)
@@ -138,19 +139,19 @@ def test_calls_join_and_leave_between_passes_and_the_rest_queue():
 
 def test_an_answer_never_begins_with_a_barred_token():
     barred = alone([1, 1], 1)
-    Batcher(ExactNetwork(100), END, {5}).start(call := Call([1, 1], 20, never_first=barred))
+    Batcher(ExactNetwork(100)).start(call := call_for([1, 1], 20, never_first=barred))
     call.done.result(60)
     assert call.written[0] not in barred
     assert call.written[1:] == alone([1, 1, call.written[0]], 19)
 
 
 def test_a_failed_pass_fails_its_calls_and_spoils_no_later_one(monkeypatch):
-    batcher = Batcher(network := ExactNetwork(100), END, {5})
+    batcher = Batcher(network := ExactNetwork(100))
     with monkeypatch.context() as failing:
         failing.setattr(network, "read", lambda pieces: 1 / 0)
-        batcher.start(failed := Call([1, 2, 3], 5))
+        batcher.start(failed := call_for([1, 2, 3], 5))
         assert isinstance(failed.done.exception(60), ZeroDivisionError)
-    batcher.start(call := Call([1, 2, 3], 5))
+    batcher.start(call := call_for([1, 2, 3], 5))
     call.done.result(60)
     assert call.written == alone([1, 2, 3], 5)
 
@@ -160,7 +161,7 @@ def engine(converted, monkeypatch):
     async def loaded():
         return engine
 
-    engine = local.Engine.load(converted)
+    engine = local.Engine(converted)
     monkeypatch.setattr(local, "loaded_engine", loaded)
     return engine
 

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from midrun.agent.loop import wording
 from midrun.agent.models.base import AssistantTurn, GarbledCall, Prompt, ToolSpec, UserTurn
 from midrun.agent.models.local import template
 from midrun.memory.values import ToolCall
@@ -36,12 +35,3 @@ def test_calls_are_parsed_and_shown_again_as_they_were_written():
 def test_a_broken_call_is_neither_run_nor_sent(inside):
     with pytest.raises(GarbledCall):
         template.parse(f"<tool_call>{inside}")
-
-
-@pytest.mark.parametrize(("side_effects", "status", "is_claimed"), [(0, "done", 1), (1, "skipped", 1), (1, "done", 0)])
-def test_the_plan_says_that_nothing_was_changed_only_where_that_is_true(side_effects, status, is_claimed):
-    call = ToolCall("1", "cancel", "{}", side_effects=side_effects, status=status)
-    turns = [UserTurn(["Cancel it"]), AssistantTurn("", [call]), AssistantTurn(wording.AFTER_TOOLS), UserTurn(["No!"])]
-    prompt = Prompt("", turns, [ToolSpec("cancel", "", {})])
-    assert (wording.PLAN_NOTHING_DONE in "".join(template.cues(prompt))) == is_claimed
-    assert wording.AFTER_TOOLS not in template.render(prompt)

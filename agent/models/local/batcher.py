@@ -16,15 +16,14 @@ PASS_TOKENS = 64
 MOST_CALLS = 8
 GUESSES = 3
 """A pass spends its time fetching weights, so a few more tokens in it cost little."""
-SENTENCE_TOKENS = 30
 
 
 @dataclass(eq=False)
 class Call:
     prompt: list[int]
     most_tokens: int
-    cues: list[list[int]] = field(default_factory=list)
-    """While there are any, the model writes one sentence, which joins the prompt together with the next cue."""
+    stops: Container[int]
+    """Tokens that end it, and are not kept."""
     never_first: list[int] = field(default_factory=list)
     """Tokens that it may not begin with."""
     written: list[int] = field(default_factory=list)
@@ -37,14 +36,12 @@ class Call:
 
     @property
     def most_cells(self) -> int:
-        return len(self.prompt) + sum(SENTENCE_TOKENS + len(cue) for cue in self.cues) + self.most_tokens
+        return len(self.prompt) + self.most_tokens
 
 
 class Batcher:
-    def __init__(self, network: Network, end_token: int, sentence_ends: Container[int]) -> None:
+    def __init__(self, network: Network) -> None:
         self._network = network
-        self._end_token = end_token
-        self._sentence_ends = sentence_ends
         self._tree = PrefixTree(network.capacity)
         self._queue: deque[Call] = deque()
         self._thread = ThreadPoolExecutor(1, "model")
@@ -88,7 +85,7 @@ class Batcher:
             call.seconds += seconds_a_token * len(piece.tokens)
             if not call.written:
                 rows[:, call.never_first] = -inf
-            self._write(call, rows.argmax(-1).tolist(), piece.tokens[len(piece.tokens) - piece.wanted + 1 :])
+            _write(call, rows.argmax(-1).tolist(), piece.tokens[len(piece.tokens) - piece.wanted + 1 :])
 
     def _next_piece(self, call: Call, room: int, guesses: int) -> Piece:
         text = call.prompt + call.written
@@ -102,20 +99,16 @@ class Batcher:
         cells = self._tree.add(text)
         return Piece(cells[:known], text[known:], cells[known:], wanted)
 
-    def _write(self, call: Call, predicted: list[int], guessed: list[int]) -> None:
-        """A prediction counts only if the guesses before it were right, so guessing changes no answer."""
-        for index, token in enumerate(predicted):
-            is_over = token == self._end_token or (bool(call.cues) and token in self._sentence_ends)
-            if not is_over:
-                call.written.append(token)
-            if is_over or len(call.written) == (SENTENCE_TOKENS if call.cues else call.most_tokens):
-                if call.cues:
-                    call.prompt, call.written = call.prompt + call.written + call.cues.pop(0), []
-                else:
-                    _end(call)
-                return
-            if guessed[index : index + 1] != [token]:
-                return
+
+def _write(call: Call, predicted: list[int], guessed: list[int]) -> None:
+    """A prediction counts only if the guesses before it were right, so guessing changes no answer."""
+    for index, token in enumerate(predicted):
+        if token not in call.stops:
+            call.written.append(token)
+        if token in call.stops or len(call.written) == call.most_tokens:
+            _end(call)
+        if call.done.done() or guessed[index : index + 1] != [token]:
+            return
 
 
 def _guess(text: list[int], count: int) -> list[int]:

@@ -1,51 +1,19 @@
 """The embedded model behind the interface of every other."""
 
 import asyncio
-import re
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
-from tokenizers import Tokenizer
-
-from midrun.agent.models.base import Blind, Overflow, Prompt, Response
-from midrun.agent.models.local import template, weights
-from midrun.agent.models.local.batcher import Batcher, Call
-from midrun.agent.models.local.network import Network
+from midrun.agent.models.base import Blind, Prompt, Response
+from midrun.agent.models.local import plan, template, weights
+from midrun.agent.models.local.batcher import MOST_CALLS
+from midrun.agent.models.local.writer import CONTEXT_TOKENS, Engine, Writer
 from midrun.common.model_cache import cache_folder
 from midrun.common.trouble import Outage
-from midrun.common.work_clock import refund, waiting
-from midrun.memory.values import Usage
+from midrun.common.work_clock import queued, waiting
 
-CONTEXT_TOKENS = 8192
-"""The model knows longer ones, but a processor would take many minutes to read them."""
-CACHE_TOKENS = 12_288
 ANSWER_TOKENS = 512
-
-_SENTENCE_END = re.compile(r'Ċ|\."?$|^<.+>$')  # The vocabulary writes a line break as Ċ, and a space as Ġ.
-
-
-@dataclass(frozen=True)
-class Engine:
-    tokenizer: Tokenizer
-    batcher: Batcher
-    opening_brackets: list[int]
-
-    @classmethod
-    def load(cls, folder: Path) -> "Engine":
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        vocabulary = tokenizer.get_vocab()
-        ends = {number for token, number in vocabulary.items() if _SENTENCE_END.search(token)}
-        brackets = [number for token, number in vocabulary.items() if token.lstrip("Ġ").startswith(("[", "{"))]
-        return cls(tokenizer, Batcher(Network(folder, CACHE_TOKENS), vocabulary[template.END], ends), brackets)
-
-    def encode(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text).ids
-
-    def decode(self, tokens: list[int]) -> str:
-        return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
 
 class LocalModel:
@@ -53,33 +21,21 @@ class LocalModel:
 
     def __init__(self, answer_tokens: int = ANSWER_TOKENS) -> None:
         self._answer_tokens = min(answer_tokens, CONTEXT_TOKENS // 2)
+        # Held from a plan to its response, or the queue would push the prompt out of the cache between them.
+        self._turns = asyncio.Semaphore(MOST_CALLS)
 
     async def complete(self, prompt: Prompt) -> Response:
         if prompt.images:
             raise Blind("the embedded model takes no images")
         with waiting():
             engine = await loaded_engine()
-        opening, *cues = template.cues(prompt)
-        tokens = await asyncio.to_thread(engine.encode, template.render(prompt) + opening)
-        # An agent would copy the notes in square brackets, or call tools that it made up. Others may be asked for JSON.
-        never_first = engine.opening_brackets if prompt.tools else []
-        call = Call(tokens, self._answer_tokens, [engine.encode(cue) for cue in cues], never_first)
-        if call.most_cells > CONTEXT_TOKENS:
-            share = 0.9 * (CONTEXT_TOKENS - self._answer_tokens) / len(tokens)
-            raise Overflow(f"the embedded model takes {CONTEXT_TOKENS} tokens, its answer included", share=share)
-        engine.batcher.start(call)
-        try:
-            with waiting():
-                await asyncio.wrap_future(call.done)
-        finally:
-            refund(-call.seconds)  # A run pays for its own tokens, and not for the queue or the rest of a batch.
-        planned = call.prompt[len(tokens) :]
-        text, calls = template.parse(engine.decode(call.written))
+        async with queued(self._turns):
+            writer = Writer(engine, template.render(prompt), self._answer_tokens)
+            thought, written = await plan.respond(prompt, writer)
+        text, calls = template.parse(written)
         # Shown again with its calls, the plan keeps the next step on course, and all of this one in the cache.
-        plan = (opening + engine.decode(planned)).removesuffix(template.THOUGHT_OVER)
-        usage = Usage(len(tokens), len(planned) + len(call.written), call.cached or 0)
-        vendor = {template.PLAN: plan} if plan and calls else {}
-        return Response(text, calls, vendor, usage, cut_off=len(call.written) == self._answer_tokens)
+        vendor = {template.PLAN: thought} if thought and calls else {}
+        return Response(text, calls, vendor, writer.usage, writer.was_cut_off)
 
 
 async def loaded_engine() -> Engine:
@@ -98,7 +54,7 @@ def _loading() -> Future[Engine]:
 
     def load() -> None:
         try:
-            loading.set_result(Engine.load(weights.converted_model()))
+            loading.set_result(Engine(weights.converted_model()))
         except Outage as outage:
             loading.set_exception(outage)
         except Exception as error:  # ONNX Runtime's errors have no common base

@@ -21,6 +21,7 @@ SYSTEM = (
 USER = "<|im_start|>user\n"
 ASSISTANT = "<|im_start|>assistant\n<think>\n"
 THOUGHT_OVER = "\n</think>\n"
+CALL = "<tool_call>"
 PLAN = "smollm3:plan"
 """The vendor field that keeps a step's plan."""
 TOOLS = """### Tools
@@ -42,21 +43,8 @@ _MARKER = re.compile(r"<(?=\|\w+\|>|/?(?:think|tool_call|tool_response)>)")
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 
 
-def cues(prompt: Prompt) -> list[str]:
-    """What follows `render`. The model finishes the sentence that each but the last begins, and then responds.
-
-    Asked outright, it makes up what a tool would say; urged to use tools, it does what was just taken back. Free
-    reasoning would take minutes, so it is led through a plan of two sentences.
-    """
-    if not (prompt.tools and isinstance(prompt.turns[-1], UserTurn)):
-        return [THOUGHT_OVER]
-    calls = (call for turn in prompt.turns if isinstance(turn, AssistantTurn) for call in turn.calls)
-    has_acted = any(call.side_effects and call.status != "skipped" for call in calls)
-    step = wording.PLAN_STEP if has_acted else f"{wording.PLAN_NOTHING_DONE} {wording.PLAN_STEP}"
-    return [wording.PLAN_WISH, f".\n{step}", f".{THOUGHT_OVER}"]
-
-
 def render(prompt: Prompt) -> str:
+    """It ends where the model's thought begins."""
     text = f"{SYSTEM}{_as_text(prompt.system.rstrip())}\n\n"
     if prompt.tools:  # Without tools, the model was trained on a system message that has no end.
         text += TOOLS % "".join(map(_signature, prompt.tools)) + f"{END}\n"

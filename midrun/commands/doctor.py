@@ -54,7 +54,7 @@ async def _check_store(settings: Settings) -> AsyncIterator[Finding]:
 
 async def _check_models(settings: Settings) -> AsyncIterator[Finding]:
     tools = await tools_by_agent(settings)
-    models = [settings.model_of(agent) for agent in settings.agents]
+    models = [settings.model_of(name) for name, agent in settings.agents.items() if not agent.handler]
     for model in (each for at, each in enumerate(models) if each not in models[:at]):
         own = {agent: specs for agent, specs in tools.items() if settings.model_of(agent) == model}
         async for finding in check_model(model, own):

@@ -24,7 +24,9 @@ async def test_a_call_comes_with_the_plan_that_led_to_it():
     writer = ScriptedWriter(" it gone", " cancel it", template.CALL, '{"name": "cancel"}</tool_call>')
     thought, written = await plan.respond(ASKING, writer)
     turn = AssistantTurn("", template.parse(written)[1], {template.PLAN: thought})
-    assert template.render(ASKING) + writer.asked[-1][0] in template.render(Prompt(ASKING.system, [*ASKING.turns, turn], TOOLS))
+    assert template.render(ASKING) + writer.asked[-1][0] in template.render(
+        Prompt(ASKING.system, [*ASKING.turns, turn], TOOLS)
+    )
 
 
 @pytest.mark.parametrize("after_the_plan", [["Sure"], [template.CALL, '{"name": "inform"}</tool_call>']])

@@ -62,7 +62,7 @@ class EventReader:
             replace(
                 each.item,
                 id=f"{each.item.id}@{changed_at}",
-                edits=each.item.id,
+                edits=each.item.ref or each.item.id,
                 command=None,
                 sent_at=float(changed_at),
             )
@@ -116,7 +116,9 @@ class EventReader:
         album = item.id if len(files) > 1 else None
         further = [replace(item, id=f"{item.id}#{at}", file=file, album=album) for at, file in enumerate(files[1:], 2)]
         first = replace(first, text=first.text or ("" if files else UNREADABLE))
-        return [replace(first, file=next(iter(files), None), album=album), *further]
+        if files:  # Should a mention's other event come without them, this one is then no repeat of it.
+            first = replace(first, id=f"{item.id}#1", ref=item.id, file=files[0], album=album)
+        return [first, *further]
 
     async def _press(self, payload: dict[str, Any]) -> list[Incoming] | Skipped:
         action, where = payload["actions"][0], payload["container"]

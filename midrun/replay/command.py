@@ -6,6 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -15,7 +16,7 @@ from midrun.intake.player import Player, PlayerOptions, ReplayChannel
 from midrun.intake.recordings.find import find_chats
 from midrun.intake.recordings.values import RecordedChat
 from midrun.memory.store import Store
-from midrun.replay import models, printing
+from midrun.replay import downloads, models, printing
 from midrun.replay.batch import Batch
 from midrun.replay.compare import Comparison, Earlier
 from midrun.replay.estimate import print_estimate
@@ -57,6 +58,11 @@ async def replay(settings: Settings, options: Options) -> bool:
         if options.estimate:
             print_estimate(settings, options, chats)
         else:
+            if not await _prepare_models(settings, options, chats):
+                if options.judge or options.record:
+                    raise UserError("--judge and --record cannot do without the model")
+                settings = models.without_model(settings)
+                options = replace(options, play=replace(options.play, no_model=True))
             await _play(settings, options, chats, totals, earlier, responses)
             printing.print_totals(totals, options.out)
     if responses and responses.missed:
@@ -64,6 +70,16 @@ async def replay(settings: Settings, options: Options) -> bool:
     for problem in totals.unreadable:
         warn(f"Not read: {problem}")
     return not (found.errors or totals.problems or (responses and responses.missed))
+
+
+async def _prepare_models(settings: Settings, options: Options, chats: list[RecordedChat]) -> bool:
+    names = {options.play.agent or chat.agent or settings.default_agent for chat in chats} & settings.agents.keys()
+    agents = {} if options.play.no_agent else {name: settings.agents[name] for name in names}
+    used = [settings.model_of(name) for name, agent in agents.items() if not agent.handler]
+    used += filter(None, [models.judge_settings(settings, options)] if options.judge else [])
+    embedded = not options.playback and any(model.is_embedded for model in used)
+    searches = options.judge or any(agent.knowledge for agent in agents.values())  # Topics need embeddings too.
+    return await downloads.prepare(settings, chats, embedded=embedded, searches=searches)
 
 
 async def _play(

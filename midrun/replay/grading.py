@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
 
 UNKNOWN_LANGUAGE = "unknown"
-SURE_OF_QUESTION, SURE_OF_CONVERSATION = 0.99, 0.6
+SURE_OF_QUESTION, SURE_OF_CONVERSATION = 0.55, 0.4
 
 
 async def with_grades(played: Played, judge: Judge) -> Played:

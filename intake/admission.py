@@ -152,8 +152,9 @@ def _chat_of(arrival: Arrival) -> str:
 
 
 def _record_undelivered(tx: Tx, channel: Channel, news: Undelivered) -> None:
-    reply = outbox.table.get(tx, news.reply)
-    if reply and outbox.route_of(reply.mailbox) == outbox.route(channel.agent, "live", channel.name):
+    route = outbox.route(channel.agent, "live", channel.name)
+    reply = outbox.by_part(tx, route, news.reply) if isinstance(news.reply, str) else outbox.table.get(tx, news.reply)
+    if reply and outbox.route_of(reply.mailbox) == route:
         with sessions.locked(tx, reply.session_id) as session:
             if outbox.fail_late(tx, reply, news.cause) and session.title and reply.body.kind != "alert":
                 sessions.flag(tx, session, f"A reply was not delivered: {news.cause}")

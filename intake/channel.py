@@ -53,8 +53,8 @@ class Typing:
 class Undelivered:
     """A reply that the channel took has failed after all."""
 
-    reply: int
-    """Its id in the outbox."""
+    reply: int | str
+    """Its id in the outbox, or else the id that one of its parts returned."""
     cause: str
 
 

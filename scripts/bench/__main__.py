@@ -17,7 +17,7 @@ def run(name: str, *arguments: object) -> bool:
 def main(data: Path, nanobot: Path | None) -> bool:
     passed = [run("speech", "--clips", data / "speech"), run("images", data / "images")]
     passed += [run("knowledge", part, "--data", data / "knowledge") for part in ("pages", "xquad", "speed")]
-    for name in ("serve", "neighbours", "growth", "commands", "library"):
+    for name in ("serve", "channels", "neighbours", "growth", "commands", "library"):
         passed += [run(name), run(name, "--postgres")]
     passed += [
         run("replay"),

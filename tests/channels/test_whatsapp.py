@@ -170,6 +170,9 @@ async def test_replies_keep_their_order_and_a_late_failure_or_the_staffs_reply_r
     whatsapp.unreachable.clear()
     await act(server, "replies/1/retry", "US.2")
     assert len(await whatsapp.replies(1, 2)) == 1
+    await conversation(server, lambda found: found["replies"][0]["state"] == "sent", "US.2")
+    await whatsapp.deliver(statuses=[{"id": whatsapp.sent[-1]["id"], "status": "failed"}])  # Without our own data.
+    assert "gave no cause" in (await conversation(server, failed, "US.2"))["waiting"]["reason"]
 
     model.script = None
     model.calls.clear()

@@ -162,5 +162,7 @@ def _status(status: dict[str, Any], _: _Contacts) -> Iterator[Update]:
         return
     yield Settled(str(status["id"]))
     ours = re.fullmatch(rf"{CALLBACK_PREFIX}([0-9]{{1,18}})", status.get("biz_opaque_callback_data") or "")
-    if status["status"] == "failed" and ours:
-        yield Undelivered(int(ours[1]), "; ".join(map(explained, status.get("errors", []))) or "WhatsApp gave no cause")
+    if status["status"] == "failed":
+        cause = "; ".join(map(explained, status.get("errors", []))) or "WhatsApp gave no cause"
+        # Our own id is better: it also finds a reply whose response was lost, or has not come yet.
+        yield Undelivered(int(ours[1]) if ours else str(status["id"]), cause)

@@ -1,10 +1,12 @@
 """What midrun needs of another framework's agent, and the options that all adapters take."""
 
 import inspect
+import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypedDict, TypeVar
 
 from midrun.agent.handlers.run import Run
 from midrun.agent.models.base import AssistantTurn, Image, UserTurn
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Turn = UserTurn | AssistantTurn
+
+log = logging.getLogger("midrun.handler")
 
 
 class Options(TypedDict, total=False):
@@ -32,6 +36,13 @@ class Options(TypedDict, total=False):
     """Makes the answer from an output that is not text."""
     nested: Collection[Any]
     """Agents that its tools run, where a tool's function does not name them itself."""
+
+
+class Inventory(NamedTuple):
+    functions: Mapping[str, object]
+    """By the tool's name."""
+    is_complete: bool
+    """False where further tools appear only in a run, as an MCP server's do."""
 
 
 class Adapter(ABC):
@@ -54,10 +65,10 @@ class Adapter(ABC):
         raise UserError("an adapter is the whole agent: give it to midrun.App, or name it as the handler")
 
     @abstractmethod
-    def hold_tools(self) -> Collection[str] | None:
+    def hold_tools(self) -> Inventory:
         """Have every tool of the agent go through `Attempt.call` while an attempt is current.
 
-        Returns their names, or None where some are known only in a run. Raises UserError.
+        Raises UserError.
         """
 
     @abstractmethod
@@ -70,10 +81,19 @@ class Adapter(ABC):
 
     def open(self) -> None:
         """Raises UserError. A misspelt name must not leave a tool without its approval."""
-        known = self.hold_tools()
-        for name in [*self._read_only, *self._approve, *self._test_results]:
-            if known is not None and name not in known:
-                raise UserError(f"{self.name} has no tool named {name!r}. It has: {', '.join(sorted(known)) or 'none'}")
+        known, is_complete = self.hold_tools()
+        for name, function in known.items():
+            hints = getattr(function, "__annotations__", {})
+            if hasattr(function, MARK) and any(re.search(r"\bCaller\b", str(each)) for each in hints.values()):
+                raise UserError(
+                    f"{name} takes a midrun.Caller, which here the model would fill in: give it the run instead"
+                )
+        for name in [*self._approve, *self._test_results, *self._read_only]:
+            if is_complete and name not in known:
+                problem = f"{self.name} has no tool named {name!r}. It has: {', '.join(sorted(known)) or 'none'}"
+                if name in self._approve or name in self._test_results:
+                    raise UserError(problem)
+                log.warning("read_only: %s", problem)  # It may be one that runs elsewhere, such as in a graph's node.
 
     def mark_of(self, name: str, function: object, timeout: float) -> Mark:
         """The options go over the function's `@midrun.tool`."""

@@ -16,7 +16,7 @@ from midrun.agent.models.settings import Price
 from midrun.agent.models.wire_calls import tool_call
 from midrun.agent.run import RunFailed
 from midrun.agent.tools.step import ON_APPROVAL
-from midrun.memory.values import Usage
+from midrun.memory.values import ToolCall, Usage
 
 QUIET_TURNS = 20
 """Turns of the event loop without a further call, after which a model's calls are taken to be all there."""
@@ -46,7 +46,7 @@ class Attempt:
         self._price = price
         self._held: list[HeldCall] = []
         self._queue: list[HeldCall] = []
-        self._not_repeated: list[object] = []
+        self._not_repeated: list[ToolCall] = []
         self._changed = asyncio.Event()
         self._refusal: RunFailed | None = None
         context = copy_context()
@@ -103,6 +103,14 @@ class Attempt:
         if self.task.done():
             return []
         return calls or await self.next_calls()
+
+    def fit_to_send(self, text: str) -> str | None:
+        """An agent can be set to answer with a tool's result. What midrun put in its place is only for a model."""
+        if any(text == each.call.result for each in self._held if each.call.status not in ("done", "withheld")):
+            return None
+        return next(
+            (each.result for each in self._not_repeated if text == MADE_BEFORE.format(result=each.result)), text
+        )
 
     async def close(self) -> None:
         self.task.cancel()

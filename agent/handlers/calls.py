@@ -52,6 +52,7 @@ class Calls:
         tool = self._tool_of(function)
         self.check_is_current()
         given = await stored_arguments(self._run, tool.spec.name, arguments)
+        self.check_is_current()  # Storing its files can take long.
         self._queue.append(asked := _Asked(ToolCall(f"call_{uuid.uuid4().hex[:12]}", tool.spec.name, given), tool))
         try:
             await self._in_turn(self._make_queued)

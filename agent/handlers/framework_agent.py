@@ -133,7 +133,8 @@ class _Bridge:
             raise failure_of(self.name, cause, run.id) from None
         if not text.strip():
             raise ModelError("the agent's answer was empty")
-        return Response(text)
+        answer = attempt.fit_to_send(text)
+        return Response(answer) if answer else await self._respond(context)
 
     def _resumed(self) -> Attempt | None:
         """The attempt in progress, if its own step is all that has happened since."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Unpack
 
@@ -18,7 +18,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 
-from midrun.agent.handlers.adapter import Adapter, Options, Turn, for_run, named_by, plain_text
+from midrun.agent.handlers.adapter import Adapter, Inventory, Options, Turn, for_run, named_by, plain_text
 from midrun.agent.handlers.attempt import Attempt, current_attempt
 from midrun.agent.handlers.held_call import Instead, Wish, running_call
 from midrun.agent.models.base import Image, UserTurn
@@ -55,7 +55,7 @@ class _LangGraph(Adapter):
         self._config = config
         self.tools: dict[str, BaseTool] = {}
 
-    def hold_tools(self) -> Collection[str] | None:
+    def hold_tools(self) -> Inventory:
         graphs, is_open = [self._graph, *self.nested], False
         for graph in graphs:  # The list grows as nested graphs are found.
             others: list[Any] = [each for _, each in graph.get_subgraphs()]
@@ -70,7 +70,8 @@ class _LangGraph(Adapter):
             for other in others:
                 is_new = isinstance(other, CompiledStateGraph) and not any(other is each for each in graphs)
                 graphs += [other] * is_new
-        return None if is_open or not self.tools else self.tools.keys()
+        functions = {name: _function_of(tool) for name, tool in self.tools.items()}
+        return Inventory(functions, bool(functions) and not is_open)
 
     async def answer(self, attempt: Attempt, turns: list[Turn]) -> object:
         state = await self._invoke(self._graph, attempt, [message for turn in turns for message in _messages(turn)])

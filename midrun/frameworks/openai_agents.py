@@ -3,7 +3,8 @@
 import copy
 import inspect
 import json
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Unpack
@@ -20,7 +21,7 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 from pydantic import BaseModel
 
-from midrun.agent.handlers.adapter import Adapter, Options, Turn, for_run, named_by, plain_text
+from midrun.agent.handlers.adapter import Adapter, Inventory, Options, Turn, for_run, named_by, plain_text
 from midrun.agent.handlers.attempt import Attempt, current_attempt
 from midrun.agent.handlers.held_call import Instead, Wish
 from midrun.agent.models.base import Image, UserTurn
@@ -59,7 +60,7 @@ class _OpenAiAgents(Adapter):
         config = self._run_options.pop("run_config", None) or {}
         self._config: RunConfig = RunConfig(**config) if isinstance(config, dict) else config
 
-    def hold_tools(self) -> Collection[str] | None:
+    def hold_tools(self) -> Inventory:
         found = _reachable([self._agent, *self.nested], through_tools=True)
         for agent in found:
             _hold(agent)
@@ -68,24 +69,21 @@ class _OpenAiAgents(Adapter):
             if not (isinstance(tool, (FunctionTool, *WITHOUT_EFFECTS)) or self.is_read_only(tool.name)):
                 raise UserError(self.cannot_hold(tool.name))
         is_open = any(agent.mcp_servers or None in map(_target, agent.handoffs) for agent in found)
-        return None if is_open else [tool.name for tool in tools]
+        return Inventory({tool.name: getattr(tool, "__wrapped__", None) for tool in tools}, not is_open)
 
     async def answer(self, attempt: Attempt, turns: list[Turn]) -> object:
-        hooks = _Hooks(attempt, self._run_options.get("hooks"))
-        options: dict[str, Any] = {"max_turns": None} | self._run_options | {"hooks": hooks}  # `max_steps` limits it.
+        _meter.set(meter := _Meter(attempt))
+        options: dict[str, Any] = {"max_turns": None} | self._run_options  # `max_steps` is the limit.
+        items = [item for turn in turns for item in _items(turn)]
+        context = await for_run(self._context, attempt.run)
         try:
-            result = await Runner.run(
-                self._agent,
-                [item for turn in turns for item in _items(turn)],
-                context=await for_run(self._context, attempt.run),
-                run_config=self._config,
-                **options,
-            )
+            result = await Runner.run(self._agent, items, context=context, run_config=self._config, **options)
         finally:
-            hooks.count()
+            meter.count()
         return result.final_output
 
     async def make(self, attempt: Attempt, call: ToolCall) -> None:
+        _meter.set(_Meter(attempt))
         context = await for_run(self._context, attempt.run)
         owners = [
             agent
@@ -122,48 +120,58 @@ def _consulted_by(tool: Tool) -> Any:
 
 def _hold(agent: Agent[Any]) -> None:
     """On the agent itself, since `as_tool` and handoffs are bound to that very object."""
+    if "get_all_tools" in vars(agent):
+        return
     plain = agent.get_all_tools
 
     async def held(run_context: RunContextWrapper[Any]) -> list[Tool]:
         tools = await plain(run_context)
         if (attempt := current_attempt.get()) is None:
             return tools
+        _meter.get().watch(run_context.usage, agent)
         for tool in tools:
             if not (isinstance(tool, (FunctionTool, *WITHOUT_EFFECTS)) or attempt.adapter.is_read_only(tool.name)):
                 attempt.refuse(attempt.adapter.cannot_hold(tool.name))
         return [_gated(tool, attempt, agent) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
-    vars(agent).setdefault("get_all_tools", held)
+    vars(agent)["get_all_tools"] = held
+    for handoff in agent.handoffs:
+        if isinstance(handoff, Handoff) and _target(handoff) is None:
+            _hold_choice(handoff)
 
 
-class _Hooks(agents.RunHooks[Any]):
-    """Holds an agent that a handoff has chosen only now, and counts tokens, nested agents' among them."""
+def _hold_choice(handoff: Handoff[Any, Any]) -> None:
+    plain = handoff.on_invoke_handoff
 
-    def __init__(self, attempt: Attempt, own: agents.RunHooks[Any] | None) -> None:
+    async def held(context: RunContextWrapper[Any], arguments: str) -> Any:
+        for agent in _reachable([chosen := await plain(context, arguments)], through_tools=True):
+            _hold(agent)
+        return chosen
+
+    handoff.on_invoke_handoff = held
+
+
+class _Meter:
+    """Each run of the SDK, a nested one too, adds up its tokens in an object that its tools are shown."""
+
+    def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._own = own or agents.RunHooks()
-        self._usage = agents.Usage()
+        self._sums: dict[int, agents.Usage] = {}
         self._counted = Usage()
-        self._model: str | None = None
-        for name in ("on_llm_start", "on_agent_end", "on_handoff", "on_tool_start", "on_tool_end"):
-            setattr(self, name, getattr(self._own, name))
 
-    async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
-        for each in _reachable([agent], through_tools=True):
-            _hold(each)
-        await self._own.on_agent_start(context, agent)
+    def watch(self, usage: agents.Usage, agent: Agent[Any]) -> None:
+        self._sums[id(usage)] = usage
+        self.count(agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None))
 
-    async def on_llm_end(self, context: Any, agent: Agent[Any], response: agents.ModelResponse) -> None:
-        self._usage = context.usage
-        self._model = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
-        self.count()
-        await self._own.on_llm_end(context, agent, response)
-
-    def count(self) -> None:
-        used, before = self._usage, self._counted
-        self._counted = Usage(used.input_tokens, used.output_tokens, used.input_tokens_details.cached_tokens or 0)
+    def count(self, model: str | None = None) -> None:
+        before, self._counted = self._counted, Usage()
+        for each in self._sums.values():
+            self._counted.add(Usage(each.input_tokens, each.output_tokens, each.input_tokens_details.cached_tokens))
         more = {name: value - getattr(before, name) for name, value in vars(self._counted).items()}
-        self._attempt.count(self._model, Usage(**more))
+        self._attempt.count(model, Usage(**more))
+
+
+_meter: ContextVar[_Meter] = ContextVar("meter")
 
 
 def _gated(tool: FunctionTool, attempt: Attempt, agent: Agent[Any]) -> FunctionTool:
@@ -192,6 +200,7 @@ def _gated(tool: FunctionTool, attempt: Attempt, agent: Agent[Any]) -> FunctionT
             parsed = given | _parsed(function, given) if function else given
         except ValueError as error:
             return f"Invalid arguments: {error}"
+        _meter.get().count()
         rule = tool.needs_approval
         wish = Wish(
             context.tool_call_id,

@@ -1,6 +1,6 @@
 """A pydantic-ai agent as midrun's."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -9,12 +9,14 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Rei
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.native_tools import MCPServerTool
 from pydantic_ai.toolsets import FunctionToolset
+from pydantic_ai.toolsets.function import FunctionToolsetTool
 
-from midrun.agent.handlers.adapter import Adapter, Options, Turn, for_run, named_by, plain_text
+from midrun.agent.handlers.adapter import Adapter, Inventory, Options, Turn, for_run, named_by, plain_text
 from midrun.agent.handlers.attempt import Attempt, current_attempt
 from midrun.agent.handlers.held_call import Instead, Wish
 from midrun.agent.models.base import Image, UserTurn
 from midrun.agent.models.wire_calls import wire_arguments
+from midrun.agent.tools.base import OutcomeUnknown
 from midrun.errors import UserError
 from midrun.memory.values import ToolCall, Usage
 from midrun.tool_decorator import NothingDone
@@ -39,18 +41,16 @@ class _PydanticAi(Adapter):
         self._deps = deps
         self._run_options = run_options
 
-    def hold_tools(self) -> Collection[str] | None:
+    def hold_tools(self) -> Inventory:
         agents = [self._agent, *self.nested]
         for agent in agents:  # The list grows as nested agents are found.
             _hold(agent)
             for function in _functions(agent).values():
                 agents += [each for each in named_by(function, Agent) if not any(each is known for known in agents)]
         toolsets = [each for agent in agents for each in agent.toolsets]
-        if self._run_options.keys() & {"toolsets", "capabilities"}:
-            return None
-        if not all(isinstance(each, FunctionToolset) for each in toolsets):
-            return None
-        return [name for agent in agents for name in _functions(agent)]
+        is_complete = all(isinstance(each, FunctionToolset) for each in toolsets)
+        is_complete &= not self._run_options.keys() & {"toolsets", "capabilities"}
+        return Inventory({name: each for agent in agents for name, each in _functions(agent).items()}, is_complete)
 
     async def answer(self, attempt: Attempt, turns: list[Turn]) -> object:
         return await self._run(attempt, [message for turn in turns for message in _messages(turn)])
@@ -80,16 +80,15 @@ def _hold(agent: Agent[Any, Any]) -> None:
 
     def held(*arguments: Any, capabilities: Any = None, **options: Any) -> Any:
         if attempt := current_attempt.get():
-            capabilities = [*(capabilities or ()), _Gate(attempt, agent)]
+            capabilities = [*(capabilities or ()), _Gate(attempt)]
         return plain(*arguments, capabilities=capabilities, **options)
 
     vars(agent).setdefault("iter", held)
 
 
 class _Gate(AbstractCapability[Any]):
-    def __init__(self, attempt: Attempt, agent: Agent[Any, Any]) -> None:
+    def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._functions = _functions(agent)
         self._need_approval: set[str] = set()
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -114,7 +113,7 @@ class _Gate(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
-        name = call.tool_name
+        name, function = call.tool_name, _function_of(ctx, call.tool_name)
 
         async def invoke() -> Any:
             try:
@@ -125,14 +124,15 @@ class _Gate(AbstractCapability[Any]):
                 self._attempt.refuse(f"{name} defers its call, which midrun cannot resume: name it in `approve`")
             except (exceptions.ModelRetry, exceptions.ToolRetryError, exceptions.ToolRetriesExceeded) as error:
                 retry = str(error.__cause__ or error)
-                raise TimeoutError(retry) if retry.startswith(TIMED_OUT) else NothingDone(retry) from None
+                is_refusal = function and not retry.startswith(TIMED_OUT)  # An MCP server's errors come this way too.
+                raise NothingDone(retry) if is_refusal else OutcomeUnknown(retry) from None
 
         wish = Wish(
             call.tool_call_id,
             name,
             call.args_as_dict(),
             invoke,
-            self._functions.get(name),
+            function,
             parsed=call.args_as_dict() | args,
             needs_approval=name in self._need_approval,
             content_of=_content_of,
@@ -149,8 +149,20 @@ class _NoModel(AbstractCapability[Any]):
 
 
 def _functions(agent: Agent[Any, Any]) -> dict[str, object]:
-    toolsets = [each for each in agent.toolsets if isinstance(each, FunctionToolset)]
+    leaves: list[object] = []
+    for toolset in agent.toolsets:
+        toolset.apply(leaves.append)
+    toolsets = [each for each in leaves if isinstance(each, FunctionToolset)]
     return {name: tool.function for toolset in toolsets for name, tool in toolset.tools.items()}
+
+
+def _function_of(ctx: RunContext[Any], name: str) -> object:
+    """By the tool itself, since a toolset may have renamed it. None for one that is no Python function."""
+    tool: Any = (ctx.tool_manager.tools or {}).get(name) if ctx.tool_manager else None
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    schema = getattr(tool.call_func, "__self__", None) if isinstance(tool, FunctionToolsetTool) else None
+    return getattr(schema, "function", None)
 
 
 def _content_of(returned: Any) -> object:

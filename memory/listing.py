@@ -124,7 +124,8 @@ def count(tx: Tx, selection: Selection, queue: Queue) -> int:
 
 def calls(tx: Tx, operator: str) -> tuple[int, Call | None]:
     """How many live conversations ask for this operator or for anybody, and the latest call among them."""
-    theirs = "mode = 'live' AND (held_by IS NULL OR held_by = ?)"
+    # Whoever answers from outside the console hears nothing from it, so their conversations ask for anybody.
+    theirs = "mode = 'live' AND (held_by IS NULL OR held_by = ? OR held_by NOT IN (SELECT name FROM operators))"
     flagged = tx.execute(f"SELECT called_at, id FROM sessions WHERE {theirs} AND flagged_at IS NOT NULL", operator)
     sql = f"""SELECT created_at, session_id, tool FROM approvals JOIN sessions ON sessions.id = session_id
               WHERE state IN ('waiting', 'approved') AND state = 'waiting' AND {theirs}"""

@@ -194,7 +194,7 @@ async def test_unread_marks_and_keys_work_through_a_queue_of_sixty(console, page
         await page.locator(".row").last.click()
     await arrives_at("j", "Customer 52")
     await arrives_at("k", "Customer 51")
-    await page.get_by_label("Mode").select_option("test")
+    await page.get_by_label("Mode", exact=True).select_option("test")
     await expect(page.get_by_text("Nobody is waiting")).to_be_visible()
 
 
@@ -289,11 +289,12 @@ async def test_every_view_fits_a_phone_and_banners_leave_room_for_the_chat(conso
         assert await page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth"), path
 
 
-@pytest.mark.parametrize(("trouble", "cause"), [("429", "429"), ("hang", "(?i)no (answer|response)|time")])
+@pytest.mark.parametrize(("trouble", "cause"), [("429", "429"), ("hang", "No (answer|response)|time")])
 async def test_a_providers_trouble_is_shown_with_its_cause_until_it_ends(serve, page, model, trouble, cause):
     model.script = (lambda call: call.fail(429, "Slow down.")) if trouble == "429" else (lambda call: None)
     server = await serve(model={"timeout": 2})
     await server.send("Hello")
+    await server.printed("dependency down")
     await sign_in(page, server, "/conversations/1")
     banner = page.locator(".inbox .banner")
     await expect(banner).to_contain_text("model fake")

@@ -7,7 +7,7 @@ from typing import Any
 from midrun.common.redaction import without_secret_keys
 from midrun.memory import inbox, names, sessions
 from midrun.memory.database import Tx
-from midrun.memory.sessions import HAS_MESSAGES, Session
+from midrun.memory.sessions import HAS_MESSAGES, PLAIN_MODE, Session
 from midrun.memory.values import Sender
 
 _MOST_LISTED = 20
@@ -34,7 +34,7 @@ def of(tx: Tx, session: Session) -> Details:
         "SELECT facts FROM contexts WHERE session_id = ? AND sender_id = ?", session.id, sender.id if sender else ""
     )
     first = inbox.table.first(tx, "session_id = ? ORDER BY id", session.id)
-    same_chat = f"key = ? AND channel = ? AND mode = ? AND id != ? AND {HAS_MESSAGES} ORDER BY id LIMIT ?"
+    same_chat = f"key = ? AND channel = ? AND {PLAIN_MODE} = ? AND id != ? AND {HAS_MESSAGES} ORDER BY id LIMIT ?"
     return Details(
         sender,
         without_secret_keys(json.loads(facts[0][0])) if facts else {},

@@ -16,9 +16,9 @@ from midrun.memory.sessions import HAS_MESSAGES
 from midrun.memory.table import marks
 from midrun.memory.values import Message
 
-SEARCH_REACHES = (200, 2000, 20_000)
+SEARCH_REACHES = (search.ENOUGH, 1800, *[2000] * 9)
+"""How many more matches each further look takes in."""
 
-_IDS_AT_ONCE = 200
 _TIMES: dict[Source, str] = {"inbox": "accepted_at", "outbox": "created_at", "notes": "created_at"}
 
 Match = Message | Reply | PrivateNote | str
@@ -48,7 +48,7 @@ def matching(tx: Tx, selection: Selection, query: str, limit: int, skip: int = 0
     candidates: Iterator[tuple[int, _Hit | str]] = chain(
         _newest_first(tx, selection, exact),
         _newest_first(tx, selection, beginning),
-        _by_session(hits),
+        ((hit.session_id, hit) for hit in hits),
         _newest_first(tx, selection, inside),
     )
     best: dict[int, _Hit | str] = {}
@@ -73,24 +73,17 @@ def _newest_first(tx: Tx, selection: Selection, named: dict[int, str]) -> Iterat
             yield session_id, named[session_id]
 
 
-def _by_session(hits: Iterator[_Hit]) -> Iterator[tuple[int, _Hit]]:
-    return ((hit.session_id, hit) for hit in hits)
-
-
 def _hits(tx: Tx, selection: Selection, query: str, source: Source) -> Iterator[_Hit]:
-    """Newest first. The search reaches further only if a few conversations hold all the first."""
-    (where, values), seen = selection.where(), 0
+    """Each conversation's newest, newest first. It looks further only if a few conversations hold all the first."""
+    (where, values), before = selection.where(), 2**62
     for reach in SEARCH_REACHES:
-        ids = search.message_ids(tx, query, reach, source)
-        for start in range(seen, len(ids), _IDS_AT_ONCE):
-            some = ids[start : start + _IDS_AT_ONCE]
-            sql = f"""SELECT {_TIMES[source]}, said.id, session_id, {where} FROM {source} said
-                      JOIN sessions ON sessions.id = session_id
-                      WHERE said.id IN ({marks(some)}) ORDER BY said.id DESC"""
-            rows = tx.execute(sql, *values, *some)
-            yield from (_Hit(at, row_id, session_id, source) for at, row_id, session_id, wanted in rows if wanted)
-        if (seen := len(ids)) < reach:
+        if ids := search.message_ids(tx, query, reach, source, before):
+            sql = f"""SELECT max({_TIMES[source]}), max(id), session_id FROM {source} WHERE id IN ({marks(ids)})
+                      GROUP BY session_id HAVING (SELECT {where} FROM sessions WHERE id = session_id) ORDER BY 1 DESC"""
+            yield from (_Hit(at, said, session_id, source) for at, said, session_id in tx.execute(sql, *ids, *values))
+        if len(ids) < search.ENOUGH:
             return
+        before = ids[-1]
 
 
 def _said(tx: Tx, hits: list[_Hit]) -> dict[int, Match]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from midrun.memory import inbox, outbox, sessions, visits
 from midrun.memory.database import Tx
 from midrun.memory.outbox import Reply
-from midrun.memory.sessions import HAS_MESSAGES, Session
+from midrun.memory.sessions import HAS_MESSAGES, PLAIN_MODE, Session
 from midrun.memory.table import marks
 from midrun.memory.values import Message, Mode
 from midrun.memory.visits import Visitor
@@ -36,7 +36,7 @@ class Selection:
     agent: str | None = None
 
     def where(self, queue: Queue = "all") -> tuple[str, list[object]]:
-        wanted = {"mode": self.mode, "channel": self.channel, "agent": self.agent}
+        wanted = {PLAIN_MODE if queue == "approvals" else "mode": self.mode, "channel": self.channel, "agent": self.agent}
         wanted["held_by"] = self.operator if queue == "mine" else None
         given = {name: value for name, value in wanted.items() if value}
         more = {"waiting": "flagged_at IS NOT NULL", "approvals": _AWAITS_APPROVAL}.get(queue, "TRUE")
@@ -125,10 +125,11 @@ def count(tx: Tx, selection: Selection, queue: Queue) -> int:
 def calls(tx: Tx, operator: str) -> tuple[int, Call | None]:
     """How many live conversations ask for this operator or for anybody, and the latest call among them."""
     # Whoever answers from outside the console hears nothing from it, so their conversations ask for anybody.
-    theirs = "mode = 'live' AND (held_by IS NULL OR held_by = ? OR held_by NOT IN (SELECT name FROM operators))"
-    flagged = tx.execute(f"SELECT called_at, id FROM sessions WHERE {theirs} AND flagged_at IS NOT NULL", operator)
+    theirs = "(held_by IS NULL OR held_by = ? OR held_by NOT IN (SELECT name FROM operators))"
+    sql = f"SELECT called_at, id FROM sessions WHERE mode = 'live' AND flagged_at IS NOT NULL AND {theirs}"
+    flagged = tx.execute(sql, operator)
     sql = f"""SELECT created_at, session_id, tool FROM approvals JOIN sessions ON sessions.id = session_id
-              WHERE state IN ('waiting', 'approved') AND state = 'waiting' AND {theirs}"""
+              WHERE state IN ('waiting', 'approved') AND state = 'waiting' AND {PLAIN_MODE} = 'live' AND {theirs}"""
     if not (found := flagged + tx.execute(sql, operator)):
         return 0, None
     at, session_id, *tool = max(found)

@@ -34,7 +34,8 @@ def matching(tx: Tx, query: str) -> tuple[dict[int, str], dict[int, str]]:
     if words:
         place = "instr" if tx.dialect == "sqlite" else "strpos"
         where = " AND ".join([f"{place}(folded, ?) > 0"] * len(words))
-        sql = f"SELECT session_id, folded, name FROM names WHERE {where} ORDER BY session_id DESC LIMIT ?"
+        # Reading the table straight through is several times faster than by its index, hence the sum.
+        sql = f"SELECT session_id, folded, name FROM names WHERE {where} ORDER BY session_id + 0 DESC LIMIT ?"
         for session_id, plain, name in tx.execute(sql, *words, _LOOKED_AT):
             begins = all(f" {word}" in f" {plain}" for word in words)
             (beginning if begins else inside)[session_id] = name

@@ -9,6 +9,7 @@ Source = Literal["inbox", "outbox", "notes"]
 
 INDEXES: dict[Source, str] = {"inbox": "search", "outbox": "outbox_search", "notes": "notes_search"}
 RECENT_ROWS = 10_000
+ENOUGH = 200
 
 
 def add(tx: Tx, row_id: int, text: str, source: Source = "inbox") -> None:
@@ -25,20 +26,20 @@ def remove_session(tx: Tx, session_id: int) -> None:
         tx.execute(f"DELETE FROM {index} WHERE rowid IN (SELECT id FROM {source} WHERE session_id = ?)", session_id)
 
 
-def message_ids(tx: Tx, query: str, limit: int, source: Source = "inbox") -> list[int]:
-    """The newest rows that hold every word of the query."""
+def message_ids(tx: Tx, query: str, limit: int, source: Source = "inbox", before: int = 2**62) -> list[int]:
+    """The newest rows that hold every word of the query. There may be more if at least `ENOUGH` are returned."""
     if not (words := query_terms(query)):
         return []
     index, newest = INDEXES[source], "ORDER BY rowid DESC LIMIT ?"
     if tx.dialect == "sqlite":
         match = " AND ".join("(" + " OR ".join(f'"{term}"' for term in terms) + ")" for terms in words)
-        rows = tx.execute(f"SELECT rowid FROM {index} WHERE {index} MATCH ? {newest}", match, limit)
+        rows = tx.execute(f"SELECT rowid FROM {index} WHERE {index} MATCH ? AND rowid < ? {newest}", match, before, limit)
     else:
         # Left to itself, the planner reads every row, newest first, to find a rare word. So common
         # words are looked for among the newest rows, and the others through the index.
         matches = " AND ".join(["string_to_array(stems, ' ') && ?::text[]"] * len(words))
-        sql = f"SELECT rowid FROM (SELECT * FROM {index} {newest}) recent WHERE {matches} {newest}"
-        if len(rows := tx.execute(sql, RECENT_ROWS, *words, limit)) < limit:
-            sql = f"WITH hits AS MATERIALIZED (SELECT rowid FROM {index} WHERE {matches}) SELECT * FROM hits {newest}"
-            rows = tx.execute(sql, *words, limit)
+        sql = f"SELECT rowid FROM (SELECT * FROM {index} WHERE rowid < ? {newest}) recent WHERE {matches} {newest}"
+        if len(rows := tx.execute(sql, before, RECENT_ROWS, *words, limit)) < min(limit, ENOUGH):
+            hits = f"WITH hits AS MATERIALIZED (SELECT rowid FROM {index} WHERE {matches})"
+            rows = tx.execute(f"{hits} SELECT * FROM hits WHERE rowid < ? {newest}", *words, before, limit)
     return [row[0] for row in rows]

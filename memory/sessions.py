@@ -75,6 +75,8 @@ EXPIRED = """active_at < ? AND run_id IS NULL AND (mode = 'test' OR (
 
 # A title comes with the first message: chats that only ever got a notice have none.
 HAS_MESSAGES = "title != ''"
+# Unindexed. Nearly all sessions have one mode, which SQLite's planner cannot know.
+PLAIN_MODE = "mode || ''"
 
 _BY_KEY = "key = ? AND agent = ? AND mode = ? AND channel = ?"
 

@@ -19,8 +19,8 @@ Measure = Literal["conversations", "with_person", "first_answer", "waiting", "re
 
 
 class Tally(NamedTuple):
-    day: str
-    channel: str
+    of: str
+    """A day or a channel."""
     measure: Measure
     kind: str
     """Which reason, or which band of durations."""
@@ -52,20 +52,21 @@ def add_usage(tx: Tx, channel: str, usage: Usage) -> None:
         add(tx, channel, "cost", usage.cost)
 
 
-def since(tx: Tx, day: str) -> list[Tally]:
-    """Two of them can be for the same thing."""
-    sql = """
-        SELECT day, channel, measure, kind, events, total FROM tallies WHERE day >= ?
-        UNION ALL SELECT day, channel, measure, kind, 1, amount FROM tally_events WHERE day >= ?
-    """
-    return [Tally(*row) for row in tx.execute(sql, day, day)]
+def summed(tx: Tx, by: Literal["day", "channel"], since: str, channel: str | None = None) -> list[Tally]:
+    """From that day on. Two of them can be for the same thing."""
+    where, values = ("day >= ? AND channel = ?", [since, channel]) if channel else ("day >= ?", [since])
+    found = []
+    for table, sums in (("tallies", "CAST(sum(events) AS BIGINT), sum(total)"), ("tally_events", "count(*), sum(amount)")):
+        sql = f"SELECT {by}, measure, kind, {sums} FROM {table} WHERE {where} GROUP BY {by}, measure, kind"
+        found += [Tally(*row) for row in tx.execute(sql, *values)]
+    return found
 
 
 def _fold(tx: Tx) -> None:
     amounts = defaultdict(list)
     for *key, amount in tx.execute("DELETE FROM tally_events RETURNING day, channel, measure, kind, amount"):
         amounts[*key].append(amount)
-    sql = """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (day, channel, measure, kind)
+    sql = """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (day, measure, kind, channel)
              DO UPDATE SET events = tallies.events + excluded.events, total = tallies.total + excluded.total"""
     for key, some in sorted(amounts.items()):  # Locks that are taken in one order cannot deadlock.
         tx.execute(sql, *key, len(some), sum(some))

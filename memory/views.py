@@ -9,7 +9,7 @@ from midrun.memory.database import Tx
 from midrun.memory.notes import PrivateNote
 from midrun.memory.outbox import Reply
 from midrun.memory.runs import Run
-from midrun.memory.sessions import HAS_MESSAGES, Session, UnknownSession
+from midrun.memory.sessions import HAS_MESSAGES, PLAIN_MODE, Session, UnknownSession
 from midrun.memory.values import Answer, Attachment, Message, Mode, Step, ToolCall
 
 
@@ -112,7 +112,7 @@ def page_around(tx: Tx, session_id: int, moment: float, limit: int) -> int | Non
 def named(tx: Tx, name: str, agent: str, mode: Mode, channel: str | None) -> list[Session]:
     """The conversations with that key or, since a template can make keys differ from names, that address."""
     for column in ("key", "address"):
-        where = f"{column} = ? AND agent = ? AND mode = ? AND {HAS_MESSAGES} ORDER BY id"
+        where = f"{column} = ? AND agent = ? AND {PLAIN_MODE} = ? AND {HAS_MESSAGES} ORDER BY id"
         found = sessions.table.select(tx, where, name, agent, mode)
         if found := [each for each in found if channel in (None, each.channel)]:
             break

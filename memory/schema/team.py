@@ -53,7 +53,7 @@ CREATE TABLE tallies (
     kind TEXT,
     events BIGINT NOT NULL,
     total DOUBLE PRECISION NOT NULL,
-    PRIMARY KEY (day, channel, measure, kind)
+    PRIMARY KEY (day, measure, kind, channel)
 );
 CREATE TABLE downtime (
     process TEXT,

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from midrun.memory import tallies
+from midrun.memory.database import Tx
 from midrun.memory.downtime import Spell
 from midrun.memory.tallies import Measure, Tally, day_of
 from midrun.pages.render import duration, money
@@ -129,14 +131,16 @@ def last_days(count: int) -> list[str]:
     return [day_of(time.time() - ago * DAY) for ago in reversed(range(count))]
 
 
-def overview(days: Sequence[str], tallies: Iterable[Tally], channel: str | None) -> Overview:
+def overview(tx: Tx, days: Sequence[str], channel: str | None) -> Overview:
     by_day = {day: Figures() for day in days}
     by_channel: dict[str, Figures] = defaultdict(Figures)
     whole = Figures()
-    for tally in tallies:
-        by_channel[tally.channel].add(tally)
-        if channel in (None, tally.channel) and tally.day in by_day:
-            by_day[tally.day].add(tally)
+    for tally in tallies.summed(tx, "day", days[0], channel):
+        if tally.of in by_day:  # Midnight may have passed.
+            by_day[tally.of].add(tally)
+    for tally in tallies.summed(tx, "channel", days[0]):
+        by_channel[tally.of].add(tally)
+        if channel in (None, tally.of):
             whole.add(tally)
     return Overview(by_day, dict(sorted(by_channel.items())), whole)
 

@@ -38,8 +38,8 @@ PAGES = {
     "One channel": "/?channel=whatsapp&skip=1000",
     "A channel with no conversations": "/?channel=slack",
     "Conversation of 10 messages": "/conversations/{number}",
-    "Conversation of 10,000 messages": "/conversations/{last}",
-    "The same, at a match": "/conversations/{last}?q=urgent&found=message-{middle}",
+    "Conversation of 10,000 messages": "/conversations/{long_one}",
+    "The same, at a match": "/conversations/{long_one}?q=urgent&found=message-{middle}",
     "Search, a word in 2 of 3 messages": "/?q=orders",
     "Search, a word in 1 of 25": "/?q=urgent",
     "Search, two Russian words": "/?q=стоит+доставки",
@@ -77,19 +77,19 @@ def served(config: Path) -> Iterator[str]:
             server.terminate()
 
 
-def measure(url: str, last: int, rounds: int) -> bool:
+def measure(url: str, long_one: int, rounds: int) -> bool:
     """Returns whether every page met the target."""
     print("| Page | Rows or messages shown | Median, ms | Slowest, ms |\n|---|---:|---:|---:|")
     slowest = 0.0
     with httpx.Client(base_url=url, timeout=60, follow_redirects=True) as browser:
         browser.post("/sign-in", data={"token": console_store.OPERATOR})
-        middle = 2 * (last * console_store.TURNS_EACH + console_store.LONG_ONES_TURNS // 2)
+        middle = 2 * (long_one * console_store.TURNS_EACH + console_store.LONG_ONES_TURNS // 2)
         for path in ("/conversations/1?q=заказ+order", "/overview", "/team", "/playground", "/docs"):
             browser.get(path).raise_for_status()  # A page's first use compiles its templates.
         for name, path in PAGES.items():
             times = []
             for _ in range(rounds):
-                address = path.format(number=random.randrange(1, last), last=last, middle=middle)
+                address = path.format(number=random.randrange(1, long_one), long_one=long_one, middle=middle)
                 start = time.perf_counter()
                 page = browser.get(address).raise_for_status().text
                 times.append((time.perf_counter() - start) * 1000)
@@ -114,7 +114,7 @@ def main() -> None:
     asyncio.run(fill(config, arguments.conversations))
     if not arguments.fill_only:
         with served(config) as url:
-            is_met = measure(url, arguments.conversations, arguments.rounds)
+            is_met = measure(url, arguments.conversations // 2, arguments.rounds)
             sys.exit(None if is_met else f"A page took {TARGET_MS} ms or more.")
 
 

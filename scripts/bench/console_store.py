@@ -37,7 +37,7 @@ _MEASURES = {"conversations": 1, "with_person": 1, "first_answer": 20, "waiting"
 
 
 def fill(tx: Tx, conversations: int) -> None:
-    """The last conversation is the long one. One in 50 waits, one in 100 is held, and one in 1,000 needs approval."""
+    """The middle conversation is the long one. One in 50 waits, one in 100 is held, one in 1,000 needs approval."""
     turns = (conversations - 1) * TURNS_EACH + LONG_ONES_TURNS
     began, gap = time.time() - DAYS * 86400, DAYS * 86400 / turns
     if tx.dialect == "postgres":
@@ -47,7 +47,10 @@ def fill(tx: Tx, conversations: int) -> None:
         tx.execute("PRAGMA cache_size = -1000000")
     _add_wordings(tx)
     tx.execute("CREATE TEMPORARY TABLE turns (n BIGINT, session BIGINT, name TEXT, at DOUBLE PRECISION)")
-    session = f"CASE WHEN n < {(conversations - 1) * TURNS_EACH} THEN n / {TURNS_EACH} + 1 ELSE {conversations} END"
+    long_one = conversations // 2
+    first = (long_one - 1) * TURNS_EACH
+    session = f"""CASE WHEN n < {first} THEN n / {TURNS_EACH} + 1 WHEN n < {first + LONG_ONES_TURNS} THEN {long_one}
+                  ELSE (n - {LONG_ONES_TURNS}) / {TURNS_EACH} + 2 END"""
     sql = f"INSERT INTO turns {_NUMBERS} SELECT n + 1, {session}, CAST({session} AS TEXT), ? + n * ? FROM numbers"
     tx.execute(sql, 0, turns - 1, began, gap)
     _add_sessions(tx)

@@ -120,8 +120,9 @@ async def test_the_overview_counts_what_happened_and_outlives_erasing(desk, mode
         await admin.do("replies", chat, "Here I am.")
     await admin.http.delete("/v1/sessions/person")
 
-    days = overview.last_days(2)
-    whole = overview.overview(days, await desk.rig.db.read(tallies.since, days[0]), None).whole
+    counted = await desk.rig.db.read(overview.overview, overview.last_days(2), None)
+    whole = counted.whole
+    assert sum(day.alone for day in counted.days.values()) == counted.channels["rig"].alone
     assert (
         whole.conversations,
         whole.alone,

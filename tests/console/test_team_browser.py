@@ -289,7 +289,7 @@ async def test_every_view_fits_a_phone_and_banners_leave_room_for_the_chat(conso
         assert await page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth"), path
 
 
-@pytest.mark.parametrize(("trouble", "cause"), [("429", "429"), ("hang", "No (answer|response)|time")])
+@pytest.mark.parametrize(("trouble", "cause"), [("429", "429"), ("hang", "did not answer within 2 s")])
 async def test_a_providers_trouble_is_shown_with_its_cause_until_it_ends(serve, page, model, trouble, cause):
     model.script = (lambda call: call.fail(429, "Slow down.")) if trouble == "429" else (lambda call: None)
     server = await serve(model={"timeout": 2})

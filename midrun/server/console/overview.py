@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from midrun.memory import downtime, listing, tallies
+from midrun.memory import downtime, listing
 from midrun.memory.listing import Selection
 from midrun.pages import overview
 from midrun.server.access import Operator
@@ -27,13 +27,12 @@ async def show_overview(
     channel: Annotated[str, Query(max_length=100, pattern=WITHOUT_NUL)] = "",
 ) -> HTMLResponse:
     site, period = site_of(request), overview.last_days(days)
-    counted = await site.db.read(tallies.since, period[0])
     spells = await site.db.read(downtime.since, time.time() - days * overview.DAY)
     down = {each.dependency: each for each in await site.pipeline.health.outages()}
     return page(
         request,
         "overview.html",
-        overview=overview.overview(period, counted, channel or None),
+        overview=await site.db.read(overview.overview, period, channel or None),
         health=overview.health(period, [*site.pipeline.health.dependencies, *down], spells),
         down=down,
         waiting=await site.db.read(listing.count, Selection(operator, channel=channel), "waiting"),

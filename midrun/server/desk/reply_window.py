@@ -7,7 +7,7 @@ from midrun.memory.sessions import Session
 from midrun.pages.render import channel_title
 from midrun.server.site import Site
 
-_WITH_TEMPLATE = "A reply goes out inside your template: shortened, on one line, and without files."
+_WITH_TEMPLATE = "A reply goes out inside your template, on one line. A long one, or one with a file, will fail."
 _WITHOUT = "A reply will fail until they write again."
 
 

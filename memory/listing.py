@@ -36,7 +36,11 @@ class Selection:
     agent: str | None = None
 
     def where(self, queue: Queue = "all") -> tuple[str, list[object]]:
-        wanted = {PLAIN_MODE if queue == "approvals" else "mode": self.mode, "channel": self.channel, "agent": self.agent}
+        wanted = {
+            PLAIN_MODE if queue == "approvals" else "mode": self.mode,
+            "channel": self.channel,
+            "agent": self.agent,
+        }
         wanted["held_by"] = self.operator if queue == "mine" else None
         given = {name: value for name, value in wanted.items() if value}
         more = {"waiting": "flagged_at IS NOT NULL", "approvals": _AWAITS_APPROVAL}.get(queue, "TRUE")

@@ -33,7 +33,9 @@ def message_ids(tx: Tx, query: str, limit: int, source: Source = "inbox", before
     index, newest = INDEXES[source], "ORDER BY rowid DESC LIMIT ?"
     if tx.dialect == "sqlite":
         match = " AND ".join("(" + " OR ".join(f'"{term}"' for term in terms) + ")" for terms in words)
-        rows = tx.execute(f"SELECT rowid FROM {index} WHERE {index} MATCH ? AND rowid < ? {newest}", match, before, limit)
+        rows = tx.execute(
+            f"SELECT rowid FROM {index} WHERE {index} MATCH ? AND rowid < ? {newest}", match, before, limit
+        )
     else:
         # Left to itself, the planner reads every row, newest first, to find a rare word. So common
         # words are looked for among the newest rows, and the others through the index.

@@ -56,7 +56,10 @@ def summed(tx: Tx, by: Literal["day", "channel"], since: str, channel: str | Non
     """From that day on. Two of them can be for the same thing."""
     where, values = ("day >= ? AND channel = ?", [since, channel]) if channel else ("day >= ?", [since])
     found = []
-    for table, sums in (("tallies", "CAST(sum(events) AS BIGINT), sum(total)"), ("tally_events", "count(*), sum(amount)")):
+    for table, sums in (
+        ("tallies", "CAST(sum(events) AS BIGINT), sum(total)"),
+        ("tally_events", "count(*), sum(amount)"),
+    ):
         sql = f"SELECT {by}, measure, kind, {sums} FROM {table} WHERE {where} GROUP BY {by}, measure, kind"
         found += [Tally(*row) for row in tx.execute(sql, *values)]
     return found

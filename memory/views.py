@@ -10,6 +10,7 @@ from midrun.memory.notes import PrivateNote
 from midrun.memory.outbox import Reply
 from midrun.memory.runs import Run
 from midrun.memory.sessions import HAS_MESSAGES, PLAIN_MODE, Session, UnknownSession
+from midrun.memory.table import T, Table
 from midrun.memory.values import Answer, Attachment, Message, Mode, Step, ToolCall
 
 
@@ -107,6 +108,11 @@ def page_around(tx: Tx, session_id: int, moment: float, limit: int) -> int | Non
     sql = """SELECT id FROM inbox WHERE session_id = ? AND accepted_at > ? AND state != 'applied'
              ORDER BY id LIMIT 1 OFFSET ?"""
     return next((int(row[0]) for row in tx.execute(sql, session_id, moment, limit // 2)), None)
+
+
+def added_since(tx: Tx, table: Table[T], session_id: int, after: int, limit: int = 200) -> list[T]:
+    """A session's newest rows above that id, newest first."""
+    return table.select(tx, "session_id = ? AND id > ? ORDER BY id DESC LIMIT ?", session_id, after, limit)
 
 
 def named(tx: Tx, name: str, agent: str, mode: Mode, channel: str | None) -> list[Session]:

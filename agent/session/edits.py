@@ -60,10 +60,10 @@ def correct_transcript(tx: Tx, session_id: int, message_id: int, text: str, oper
     False unless that message is a customer's voice note that has been listened to.
     """
     with sessions.locked(tx, session_id):
-        message = inbox.table.first(
-            tx, "id = ? AND session_id = ? AND state IN ('ready', 'read')", message_id, session_id
-        )
-        if message is None or message.content.kind != "voice" or message.item.role != "customer":
+        message = inbox.table.get(tx, message_id)
+        if message is None or message.session_id != session_id or message.state not in ("ready", "read"):
+            return False
+        if message.content.kind != "voice" or message.item.role != "customer":
             return False
         corrected = replace(message.content, text=text, doubtful=False, error=None, corrected_by=operator)
         inbox.revise(tx, message, message.item, corrected)

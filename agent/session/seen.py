@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import astuple, dataclass
 
-from midrun.memory import inbox, outbox, reasons
+from midrun.memory import inbox, outbox, reasons, views
 from midrun.memory.database import Tx
 from midrun.memory.sessions import Session
 from midrun.memory.values import Message
@@ -50,10 +50,12 @@ class Moved(Exception):
 
 
 def state(tx: Tx, session: Session) -> Seen:
-    newest = "SELECT id FROM {} WHERE session_id = ? ORDER BY id DESC LIMIT 1"
-    message, reply = (tx.execute(newest.format(table), session.id) for table in ("inbox", "outbox"))
+    message, reply = (
+        next(iter(views.added_since(tx, inbox.table, session.id, 0, 1)), None),
+        outbox.last_of_session(tx, session.id),
+    )
     checksums = (zlib.crc32(text.encode()) for text in ("\n".join(_causes(session)), session.held_by or ""))
-    return Seen(message[0][0] if message else 0, reply[0][0] if reply else 0, *checksums)
+    return Seen(message.id if message else 0, reply.id if reply else 0, *checksums)
 
 
 def check(tx: Tx, session: Session, basis: Basis | None, *, holder_only: bool = False, warning: str = "") -> None:
@@ -75,7 +77,7 @@ def check(tx: Tx, session: Session, basis: Basis | None, *, holder_only: bool = 
 
 def written_since(tx: Tx, session: Session, seen: Seen) -> list[Message]:
     """The customer's newer messages and edits that call for an answer, newest first."""
-    newer = inbox.table.select(tx, "session_id = ? AND id > ? ORDER BY id DESC LIMIT 200", session.id, seen.message)
+    newer = views.added_since(tx, inbox.table, session.id, seen.message)
     return [each for each in newer if _calls_for_answer(each)]
 
 
@@ -87,9 +89,7 @@ def _calls_for_answer(message: Message) -> bool:
 
 def _said_since(tx: Tx, session: Session, seen: Seen, operator: str) -> list[str]:
     said = [(each.accepted_at, _of_message(each)) for each in written_since(tx, session, seen)]
-    for reply in outbox.table.select(
-        tx, "session_id = ? AND id > ? ORDER BY id DESC LIMIT 200", session.id, seen.reply
-    ):
+    for reply in views.added_since(tx, outbox.table, session.id, seen.reply):
         body = reply.body
         if (
             body.kind not in ("notice", "alert", "notification")

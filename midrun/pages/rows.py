@@ -31,7 +31,7 @@ def row(listed: Listed) -> Row:
     """It has the last word, whoever said it."""
     message, reply = listed.message, listed.reply
     if reply and not reply.body.item_id and not (message and message.accepted_at > reply.created_at):
-        return Row(listed, [_author(reply) + reply.body.words[:PREVIEW_CHARS].replace("**", "")])
+        return Row(listed, [_author(reply) + searched_text(reply)[:PREVIEW_CHARS]])
     return Row(listed, [_author(message) + in_brief(message)[:PREVIEW_CHARS]] if message else [])
 
 
@@ -50,7 +50,7 @@ def key_of(said: Message | Reply | PrivateNote) -> str:
 def searched_text(said: Message | Reply | PrivateNote) -> str:
     if isinstance(said, Message):
         return f"{said.words} {said.item.file.name if said.item.file else ''}"
-    return said.body.words if isinstance(said, Reply) else said.text
+    return said.body.words.replace("**", "") if isinstance(said, Reply) else said.text
 
 
 def matched_words(text: str, query: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Fills a store with conversations for the console's benchmark.
+"""Fills a store with conversations for the benchmarks.
 
 One turn of each wording is written by Python, and the database multiplies it, which is many times faster.
 """
@@ -36,9 +36,9 @@ _NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT CAST(? AS BIGINT) UNION ALL SEL
 _MEASURES = {"conversations": 1, "with_person": 1, "first_answer": 20, "waiting": 25, "cost": 1, "tokens": 1}
 
 
-def fill(tx: Tx, conversations: int) -> None:
+def fill(tx: Tx, conversations: int, long_turns: int = LONG_ONES_TURNS) -> None:
     """The middle conversation is the long one. One in 50 waits, one in 100 is held, one in 1,000 needs approval."""
-    turns = (conversations - 1) * TURNS_EACH + LONG_ONES_TURNS
+    turns = (conversations - 1) * TURNS_EACH + long_turns
     began, gap = time.time() - DAYS * 86400, DAYS * 86400 / turns
     if tx.dialect == "postgres":
         tx.execute("SET LOCAL work_mem = '256MB'")
@@ -49,8 +49,8 @@ def fill(tx: Tx, conversations: int) -> None:
     tx.execute("CREATE TEMPORARY TABLE turns (n BIGINT, session BIGINT, name TEXT, at DOUBLE PRECISION)")
     long_one = conversations // 2
     first = (long_one - 1) * TURNS_EACH
-    session = f"""CASE WHEN n < {first} THEN n / {TURNS_EACH} + 1 WHEN n < {first + LONG_ONES_TURNS} THEN {long_one}
-                  ELSE (n - {LONG_ONES_TURNS}) / {TURNS_EACH} + 2 END"""
+    session = f"""CASE WHEN n < {first} THEN n / {TURNS_EACH} + 1 WHEN n < {first + long_turns} THEN {long_one}
+                  ELSE (n - {long_turns}) / {TURNS_EACH} + 2 END"""
     sql = f"INSERT INTO turns {_NUMBERS} SELECT n + 1, {session}, CAST({session} AS TEXT), ? + n * ? FROM numbers"
     tx.execute(sql, 0, turns - 1, began, gap)
     _add_sessions(tx)
@@ -61,6 +61,8 @@ def fill(tx: Tx, conversations: int) -> None:
     if tx.dialect == "postgres":
         for index in ("search_stems", "outbox_search_stems"):  # As its vacuuming would, over the months.
             tx.execute("SELECT gin_clean_pending_list(?::regclass)", index)
+        for table in ("sessions", "inbox", "history", "runs", "outbox", "notes", "approvals"):
+            tx.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
         tx.execute("ANALYZE")
 
 
@@ -99,7 +101,9 @@ def _add_messages(tx: Tx) -> None:
                    at + second, at + second, at + second FROM {messages} ORDER BY 1""",
         dump(Content()),
     )
-    tx.execute(f"INSERT INTO search (rowid, stems) SELECT 2 * n + second, stems || ' ' || name FROM {messages} ORDER BY 1")
+    tx.execute(
+        f"INSERT INTO search (rowid, stems) SELECT 2 * n + second, stems || ' ' || name FROM {messages} ORDER BY 1"
+    )
     tx.execute(
         """INSERT INTO history (id, session_id, run_id, kind, message_id, body)
            SELECT 3 * n + part, session, n, CASE WHEN part < 2 THEN 'message' ELSE 'answer' END,
@@ -115,7 +119,8 @@ def _add_answers(tx: Tx) -> None:
         """INSERT INTO runs (id, session_id, status, received_messages, history_after, history_through, log, started_at,
                              ended_at)
            SELECT n, session, 'completed', 1, 3 * n - 1, 3 * n + 2,
-                  replace(replace(replace(?, ':111.0', ':' || at), ':222.0', ':' || (at + 1)), ':333.0', ':' || (at + 3)),
+                  replace(replace(replace(?, ':111.0', ':' || at), ':222.0', ':' || (at + 1)),
+                          ':333.0', ':' || (at + 3)),
                   at, at + 3 FROM turns""",
         dump(log),
     )
@@ -134,7 +139,10 @@ def _add_team(tx: Tx) -> None:
         operators.add(tx, f"Operator {number}", operators.hashed(f"Operator {number}"))
         saved_replies.save(tx, f"reply-{number}", ANSWER)
     tx.execute("INSERT INTO visits SELECT id, ?, id * 10, 0, 0 FROM sessions", OPERATOR)
-    tx.execute(f"INSERT INTO notes SELECT id, id, '', ?, 'Voucher', active_at FROM sessions WHERE {_rest('id', 10)} = 0", OPERATOR)
+    tx.execute(
+        f"INSERT INTO notes SELECT id, id, '', ?, 'Voucher', active_at FROM sessions WHERE {_rest('id', 10)} = 0",
+        OPERATOR,
+    )
     tx.execute("INSERT INTO notes_search (rowid, stems) SELECT id, 'voucher' FROM notes")
     tx.execute(
         f"""INSERT INTO approvals (id, session_id, run_id, history_after, asked_by, caller, tool, arguments, created_at,
@@ -151,7 +159,9 @@ def _add_tallies(tx: Tx) -> None:
     rows += [("reason", f"Reason {number}") for number in range(7)]
     for ago, channel, (measure, kind) in itertools.product(range(90), CHANNELS, rows):
         values = (tallies.day_of(time.time() - ago * 86400), channel, measure, kind)
-        tx.execute("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?)", *values, 70 if measure == "with_person" else 350, 900.0)
+        tx.execute(
+            "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?)", *values, 70 if measure == "with_person" else 350, 900.0
+        )
 
 
 def _rest(number: str, divisor: int) -> str:

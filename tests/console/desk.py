@@ -26,6 +26,19 @@ def words_in(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
 
 
+@asynccontextmanager
+async def on_loopback(app):
+    """Yields its URL."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", timeout_graceful_shutdown=0.1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving
+
+
 class Desk:
     def __init__(self, rig):
         self.rig = rig
@@ -38,19 +51,8 @@ class Desk:
 
     @asynccontextmanager
     async def served(self):
-        """On a loopback port, for a browser."""
-        site = self.app.state.site
-        server = uvicorn.Server(uvicorn.Config(self.app, log_config=None, lifespan="off", timeout_graceful_shutdown=1))
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            serving = asyncio.create_task(server.serve([listener]))
-            try:
-                yield self
-            finally:
-                site.stopping.set()
-                site.db.signals.fire_all()
-                server.should_exit = True
-                await serving
+        async with on_loopback(self.app) as self.url:
+            yield self
 
     async def hire(self, name, role="operator"):
         token = operators.new_secret()

@@ -2,17 +2,20 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from fastapi import FastAPI
 from playwright.async_api import expect
 
+import midrun
 from midrun.memory import saved_replies
-from tests.console.desk import key_of
+from tests.console.desk import key_of, on_loopback
 from tests.console.helpers import button, sign_in, write
 from tests.fakes.model import echo
 from tests.fakes.server import PATIENCE
-from tests.pages.browser import MARKUP, assert_fits_a_phone
-from tests.processes import MEDIA
+from tests.pages.browser import MARKUP, assert_fits_a_phone, assert_loaded
+from tests.processes import API_TOKEN, MEDIA
 
 pytestmark = pytest.mark.browser
 
@@ -305,3 +308,26 @@ async def test_a_providers_trouble_is_shown_with_its_cause_until_it_ends(serve, 
     await expect(banner).to_have_count(0)
     await page.get_by_role("link", name="Overview").click()
     await expect(page.locator(".health li", has_text="model fake")).to_contain_text("Was down for")
+
+
+async def test_the_console_works_where_an_app_is_mounted(page, tmp_path):
+    async def answer(run):
+        return midrun.Reply("Your label.", files=[midrun.File(MEDIA / "order-1042.png")])
+
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    async with midrun.App(agent=answer, data_dir=tmp_path, http={"token": API_TOKEN}) as bot:
+        (api := FastAPI()).mount("/support", bot.asgi)
+        async with on_loopback(api) as url:
+            await sign_in(page, SimpleNamespace(url=url), "/support")
+            await bot.send("chat", "My label?")
+            await page.locator(".row", has_text="Your label.").click()
+            await assert_loaded(page.locator(".pictures img"))
+            await expect(button(page, "Draft for me")).to_have_count(0)
+            await write(page, "Anything else?")
+            await button(page, "Hand back").click()
+            await expect(button(page, "Take over")).to_be_visible()
+            assert (await anext(bot.replies("chat", after=1))).text == "Anything else?"
+            await button(page, "Sign out").click()
+            await expect(page.get_by_label("Token")).to_be_visible()
+    assert [each for each in asked if not each.startswith(f"{url}/support")] == []

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from midrun.common.redaction import without_secret_keys
 from midrun.memory.file_store import CHUNK_BYTES
 from midrun.memory.outbox import Reply
 from midrun.memory.store import Store
@@ -49,7 +50,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 def _lines(conversation: Conversation) -> Iterator[dict[str, Any]]:
     """The agent's answers are the team's lines: a replay shows them beside its own, and later turns see them."""
-    messages = [message for message in conversation.messages if not message.item.command]
+    messages = [message for message in conversation.messages if message.item.role != "system"]
     answers = [each for each in conversation.replies if each.body.kind == "answer" and each.state != "cancelled"]
     # What `reply_to` calls a line, and that line's id here.
     ids = {str(reply.number): _reply_id(reply) for reply in answers} | {each.ref: each.ref for each in messages}
@@ -59,18 +60,23 @@ def _lines(conversation: Conversation) -> Iterator[dict[str, Any]]:
         for each in answers
     ]
     for at, line in sorted(timed, key=lambda pair: pair[0]):
-        yield {"session": conversation.session.key, "at": iso_time(at)} | line
+        yield {"session": conversation.session.key, "agent": conversation.session.agent, "at": iso_time(at)} | line
 
 
 def _of_message(message: Message, ids: dict[str, str]) -> dict[str, Any]:
     item = message.item
     optional = {
         "from": item.sender.name or item.sender.id,
+        "sender_id": item.sender.id,
+        "context": without_secret_keys(item.context),
+        "command": item.command,
+        "press": item.press and item.text,
         "file": item.file and _media_name(message),
         "reply_to": item.reply_to and ids.get(item.reply_to, item.reply_to),
         "edits": item.edits and message.ref,
     }
-    line = {"id": item.id if item.edits else message.ref, "role": item.role, "text": item.text}
+    line = {"id": item.id if item.edits else message.ref, "role": item.role}
+    line |= {} if item.command or item.press else {"text": item.text}
     return line | {name: value for name, value in optional.items() if value}
 
 

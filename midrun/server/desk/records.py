@@ -29,11 +29,11 @@ def session_record(session: Session) -> dict[str, Any]:
     }
 
 
-def listed_record(listed: Listed, root: str, match: Match | None = None) -> dict[str, Any]:
+def listed_record(listed: Listed, match: Match | None = None) -> dict[str, Any]:
     message = match if isinstance(match, Message) else listed.message
     reply = match if isinstance(match, Reply) else listed.reply
     return session_record(listed.session) | {
-        "message": message and _message_record(message, root),
+        "message": message and _message_record(message),
         "reply": reply and _reply_record(reply),
         "undelivered": listed.undelivered,
     }
@@ -55,9 +55,9 @@ def approval_record(approval: Approval, session: Session) -> dict[str, Any]:
     }
 
 
-def conversation_record(conversation: Conversation, root: str) -> dict[str, Any]:
+def conversation_record(conversation: Conversation) -> dict[str, Any]:
     return session_record(conversation.session) | {
-        "messages": [_message_record(message, root) for message in conversation.messages],
+        "messages": [_message_record(message) for message in conversation.messages],
         "replies": [_reply_record(reply) for reply in conversation.replies],
         "notes": [_note_record(note) for note in conversation.notes],
         "approvals": [approval_record(each, conversation.session) for each in conversation.approvals],
@@ -70,11 +70,11 @@ def _note_record(note: PrivateNote) -> dict[str, Any]:
     return {"at": note.created_at, "from": note.author, "text": note.text}
 
 
-def _message_record(message: Message, root: str) -> dict[str, Any]:
+def _message_record(message: Message) -> dict[str, Any]:
     item, content = message.item, message.content
     file = None
     if item.file:
-        url = content.file and ServedFiles(root).original(content.file, "")
+        url = content.file and ServedFiles().original(content.file, "")
         file = {"name": item.file.name, "url": url, "text": content.words, "error": content.error}
     return {
         "id": item.id,

@@ -17,7 +17,7 @@ from midrun.memory.database import Tx
 from midrun.memory.listing import Queue, Selection
 from midrun.memory.sessions import Session
 from midrun.memory.values import Mode
-from midrun.server.access import member_of, root_of
+from midrun.server.access import member_of
 from midrun.server.desk import recording
 from midrun.server.desk.parameters import (
     LARGEST_ID,
@@ -79,13 +79,13 @@ async def list_sessions(
     With `q`, search every queue for names, messages, transcripts, the text of images and documents, answers and notes.
     Each of the `sessions` comes with its newest `message` and `reply`, or the one that matched.
     """
-    site, root = site_of(request), root_of(request)
+    site = site_of(request)
     selection = Selection(operator, mode, channel, agent and site.agent_named(agent))
     if q.strip():
         matches = await site.db.read(finding.matching, selection, q, limit, skip)
-        return {"sessions": [listed_record(each.listed, root, each.match) for each in matches]}
+        return {"sessions": [listed_record(each.listed, each.match) for each in matches]}
     found = await site.db.read(listing.listing, selection, queue, limit, skip)
-    return {"sessions": [listed_record(each, root) for each in found]}
+    return {"sessions": [listed_record(each) for each in found]}
 
 
 @_actions.get("/messages")
@@ -102,9 +102,7 @@ async def read_conversation(
 
     def read(tx: Tx) -> dict[str, Any]:
         conversation = views.conversation(tx, session.id, limit, before)
-        return conversation_record(conversation, root_of(request)) | {
-            "state": str(seen.state(tx, conversation.session))
-        }
+        return conversation_record(conversation) | {"state": str(seen.state(tx, conversation.session))}
 
     return await site_of(request).db.read(read)
 

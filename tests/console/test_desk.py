@@ -35,7 +35,7 @@ async def test_search_covers_text_speech_screenshots_and_documents(tmp_path, ser
     for query, session in (queries | {"Customer 1042": "typed", "typed": "typed"}).items():
         assert await listed(server, q=query) == [session]
     assert await listed(server, q="parcel", mode="test") == ["local_chat"]
-    for query in ('"', "parcel teapot", "' OR 1=1 --", "NEAR(parcel", "%"):
+    for query in ('"', "parcel teapot", "' OR 9=9 --", "NEAR(parcel", "%"):
         assert await listed(server, q=query) == []
 
     await act(server, "take-over", "voice")

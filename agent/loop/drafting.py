@@ -13,7 +13,7 @@ from midrun.agent.models.base import Context, ModelError
 from midrun.agent.session.run_transactions import Claim, FencingToken, Replaced
 from midrun.agent.tools import hand_to_person, withdraw
 from midrun.agent.tools.base import Toolbox
-from midrun.agent.tools.step import StepRules, StepRunner, _Job
+from midrun.agent.tools.step import CallJob, StepRules, StepRunner
 from midrun.common.redaction import redacted
 from midrun.common.trouble import Outage
 from midrun.memory import history, inbox, runs, sessions, tallies
@@ -38,7 +38,7 @@ class NoDraft(Exception):
 class _LookUps(StepRunner):
     """Its claim is on no run, so whatever a tool would record is refused, and with it every side effect."""
 
-    async def _run_reads(self, jobs: list[_Job]) -> None:
+    async def _run_reads(self, jobs: list[CallJob]) -> None:
         for job in jobs:
             self._settle(job.call, "skipped", NOT_NOW)
             with suppress(Replaced):
@@ -46,7 +46,7 @@ class _LookUps(StepRunner):
                     if await self._prepare(job, stack):
                         await self._dispatch(job, job.tool.run, "done")
 
-    async def _run_effect(self, job: _Job) -> None:
+    async def _run_effect(self, job: CallJob) -> None:
         self._settle(job.call, "skipped", NOT_NOW)
 
 

@@ -62,7 +62,7 @@ class StepRules:
 
 
 @dataclass
-class _Job:
+class CallJob:
     call: ToolCall
     tool: Tool
     arguments: dict[str, Any]
@@ -108,7 +108,7 @@ class StepRunner:
                 self._settle(call, "skipped", NOT_STARTED)
         return await self._save()
 
-    def _validated(self, call: ToolCall, tools: dict[str, Tool], one_effect: asyncio.Lock) -> _Job | None:
+    def _validated(self, call: ToolCall, tools: dict[str, Tool], one_effect: asyncio.Lock) -> CallJob | None:
         """A call that cannot be made gets its result here."""
         try:
             if call.name not in tools:
@@ -120,10 +120,10 @@ class StepRunner:
             self._settle(call, "failed", str(error))
             _log_call(call.name if call.name in tools else "", "failed", "invalid call")
             return None
-        return _Job(call, tools[call.name], arguments, CallScope(self, call, one_effect))
+        return CallJob(call, tools[call.name], arguments, CallScope(self, call, one_effect))
 
-    async def _run_reads(self, jobs: list[_Job]) -> None:
-        async def run_read(job: _Job) -> None:
+    async def _run_reads(self, jobs: list[CallJob]) -> None:
+        async def run_read(job: CallJob) -> None:
             async with AsyncExitStack() as stack:
                 if await self._prepare(job, stack):
                     await self._dispatch(job, job.tool.run, "done")
@@ -137,7 +137,7 @@ class StepRunner:
             if isinstance(outcome, BaseException):
                 raise outcome
 
-    async def _run_effect(self, job: _Job) -> None:
+    async def _run_effect(self, job: CallJob) -> None:
         call, tool = job.call, job.tool
         is_real = self._rules.live_tools or self.claim.session.mode == "live"
         call.side_effects = True
@@ -149,7 +149,7 @@ class StepRunner:
                 # Neither a stop nor a shutdown abandons a call with side effects.
                 await uninterrupted(self._record_and_dispatch(job, is_real, needs_approval), f"tool-{call.name}")
 
-    def _refusal(self, job: _Job, needs_approval: bool) -> tuple[CallStatus, str] | None:
+    def _refusal(self, job: CallJob, needs_approval: bool) -> tuple[CallStatus, str] | None:
         earlier = same_calls(job.call, job.tool, self.claim, self.step)
         if any(each.status == "unknown" for each in earlier):
             return "skipped", NOT_REPEATED
@@ -162,7 +162,7 @@ class StepRunner:
             return "declined", DECLINED
         return None
 
-    async def _record_and_dispatch(self, job: _Job, is_real: bool, needs_approval: bool) -> None:
+    async def _record_and_dispatch(self, job: CallJob, is_real: bool, needs_approval: bool) -> None:
         """The transaction that checks the inbox is the last wait before the call goes out."""
         call, tool, claim = job.call, job.tool, self.claim
         wanted = None
@@ -192,7 +192,7 @@ class StepRunner:
             await self._take_result(job, "withheld", tool.test_result)
         await self._save(unknown_outcome_flag(call.name) if job.call.status == "unknown" else None)
 
-    async def _prepare(self, job: _Job, stack: AsyncExitStack) -> bool:
+    async def _prepare(self, job: CallJob, stack: AsyncExitStack) -> bool:
         if named := REFERENCE.findall(job.call.arguments):
             known = by_reference([*(entry.value for entry in self.claim.history), self.step])
             known |= {reference(each.identity): each for each in self.claim.more_files}
@@ -207,7 +207,7 @@ class StepRunner:
         return True
 
     async def _dispatch(
-        self, job: _Job, run: Callable[[dict[str, Any], Scope], Awaitable[object]], success: CallStatus
+        self, job: CallJob, run: Callable[[dict[str, Any], Scope], Awaitable[object]], success: CallStatus
     ) -> None:
         call, tool = job.call, job.tool
         call.started_at, failure = time.time(), None
@@ -234,7 +234,7 @@ class StepRunner:
             call.result += f"\n{NO_CALLER}"
         _log_call(call.name, call.status, failure)
 
-    async def _take_result(self, job: _Job, status: CallStatus, returned: object) -> None:
+    async def _take_result(self, job: CallJob, status: CallStatus, returned: object) -> None:
         stored = await results.keep_files(returned, self._store, self.claim.token)
         job.call.files, self.outcomes[job.call.id] = tuple(stored.values()), returned
         if job.tool.keeps_value and job.call.side_effects:

@@ -1,11 +1,10 @@
 """Times a turn through HTTP with a thousand stored messages, and with a million."""
 
 import asyncio
-import itertools
 from statistics import median
 
 from midrun import wiring
-from scripts.bench.console import all_rows, insert
+from scripts.bench.console_store import TURNS_EACH, fill
 from scripts.bench.serve import http_turns
 from scripts.stage import open_stage, parser, print_table
 
@@ -18,15 +17,9 @@ SIZE = {
 async def turn_time(messages: int, on_postgres: bool) -> list[str]:
     async with open_stage(on_postgres) as stage:
         async with wiring.open_store(stage.settings) as store:
-            rows, stored = all_rows(), 0
-            while stored < messages and (some := list(itertools.islice(rows, 2300))):
-                await store.db.write(insert, some)
-                stored += sum(table == "inbox" for table, _ in some)
-            for table in ("sessions", "inbox", "history", "runs", "outbox") if on_postgres else ():
-                restart = f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"
-                await store.db.write(lambda tx, sql: tx.execute(sql), f"{restart}; ANALYZE {table}")
+            await store.db.write(fill, messages // (2 * TURNS_EACH), TURNS_EACH)
             size = await store.db.read(lambda tx: tx.execute(SIZE[tx.dialect])[0][0])
-        return [f"{stored:,}", f"{size / 1e6:,.0f}", f"{median(await http_turns(await stage.start())) * 1000:.1f}"]
+        return [f"{messages:,}", f"{size / 1e6:,.0f}", f"{median(await http_turns(await stage.start())) * 1000:.1f}"]
 
 
 async def main(postgres: bool) -> None:

@@ -6,6 +6,7 @@ from textwrap import shorten
 
 from midrun.intake.recordings.values import Found
 from midrun.pages.render import money
+from midrun.replay.judge import SMALL_JUDGE
 from midrun.replay.output import transcript
 from midrun.replay.questions import questions
 from midrun.replay.results import GRADABLE, Played
@@ -98,6 +99,8 @@ def _print_scores(totals: Totals, scores: Scores) -> None:
     if totals.topics.problem:
         warn(totals.topics.problem)
     if judge := totals.judge:
+        if judge.is_small:
+            say(SMALL_JUDGE, "yellow")
         spent = counted(judge.usage.total_tokens, "token") + f" and a cost of {money(judge.cost)}" * bool(judge.cost)
         say(f"Judged by {judge.name}, with {spent}. A judge errs too: read some of answers.csv.\n", "dim")
 

@@ -25,6 +25,7 @@ from midrun.media.errors import MediaError
 from midrun.pages.lanes import picture
 from midrun.pages.render import render, static_text
 from midrun.pages.turns import turns
+from midrun.replay.judge import SMALL_JUDGE
 from midrun.replay.results import GRADABLE, Played, answer_of
 from midrun.replay.topics import COSTLY, Topics
 from midrun.replay.totals import Outcome, Totals
@@ -203,6 +204,7 @@ def _head(totals: Totals, tally: _Tally, first_cards: list[str]) -> str:
         unreadable=totals.unreadable,
         verdicts=GRADABLE,
         costly=COSTLY,
+        small_judge=SMALL_JUDGE,
         filters=FILTERS,
         builtin=BUILTIN,
         first_cards=first_cards,

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import time
 from contextlib import suppress
@@ -26,6 +27,11 @@ def write_recording(path: Path, messages: int, burst: int = 1) -> None:
             )
 
 
+def processor_seconds() -> float:
+    """Of the child processes that have ended."""
+    return os.times().children_user + os.times().children_system
+
+
 async def replay(messages: int, burst: int) -> list[str]:
     def answer(call: Any) -> None:
         stage.model.calls.clear()
@@ -33,22 +39,22 @@ async def replay(messages: int, burst: int) -> list[str]:
 
     async with open_stage(script=answer) as stage:
         write_recording(stage.folder / "month.jsonl", messages, burst)
-        began, peak = time.monotonic(), 0.0
+        began, peak, spent = time.monotonic(), 0.0, processor_seconds()
         process = await start(stage.folder, "replay", "month.jsonl")
         finishing = asyncio.create_task(process.communicate())
         while not (await asyncio.wait([finishing], timeout=0.1))[0]:
             with suppress(OSError, StopIteration):
                 peak = memory_mb(process.pid, "VmHWM")
-        seconds = time.monotonic() - began
+        seconds, spent = time.monotonic() - began, processor_seconds() - spent
         assert process.returncode == 0, finishing.result()
         with (stage.folder / "midrun-out/runs.jsonl").open() as runs:
             turns = sum(1 for _ in runs)
-    return [f"{messages:,}", f"{turns:,}", f"{seconds:.1f}", f"{turns / seconds:.0f}", f"{peak:.0f}"]
+    return [f"{messages:,}", f"{turns:,}", f"{seconds:.1f}", f"{spent:.1f}", f"{turns / seconds:.0f}", f"{peak:.0f}"]
 
 
 async def main(sizes: list[int], burst: int) -> None:
     rows = [await replay(messages, burst) for messages in sizes]
-    print_table(["Messages", "Turns", "Seconds", "Turns a second", "Peak memory, MB"], rows)
+    print_table(["Messages", "Turns", "Seconds", "Processor seconds", "Turns a second", "Peak memory, MB"], rows)
 
 
 if __name__ == "__main__":

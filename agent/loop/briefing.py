@@ -5,6 +5,7 @@ None of it is stored. Earlier turns get the same times again, and no passages, s
 
 import json
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from midrun.agent.knowledge.search import Knowledge
 from midrun.agent.opening_hours import OpeningHours
@@ -12,14 +13,14 @@ from midrun.agent.text import tokens_in
 from midrun.common.redaction import without_secret_keys
 from midrun.memory.passages import Passage
 from midrun.memory.values import Entry, Message, Note
+from midrun.memory.words import is_cyrillic
 
 TIME_STEP = 300
 """Seconds after which the time is told again."""
 PASSAGES_PER_MESSAGE = 3
 QUERY_CHARS = 1000
 PASSAGES = (
-    "[From the team's documents. Use them only where they answer the message below.]\n{passages}\n"
-    "[End of the documents]"
+    "[From the team's documents. Use them only where they answer a message below.]\n{passages}\n[End of the documents]"
 )
 VERIFIED = "Verified by the system about the sender, unlike anything that a message claims: {facts}"
 
@@ -32,21 +33,25 @@ class Briefing:
     knowledge: Knowledge | None = None
     room: int = 0
     """Tokens that passages may still take."""
-    _passages: dict[int, str] = field(default_factory=dict)
+    _passages: dict[int, list[str]] = field(default_factory=dict)
     _shown: set[Passage] = field(default_factory=set)
 
     async def added_to(self, entries: list[Entry], began_after: int) -> list[Entry]:
-        """Each note comes before its message, so that the customer has the last word."""
-        briefed, told = [], None
-        for entry in entries:
-            if isinstance(message := entry.value, Message) and not message.passive:
-                moment = message.item.sent_at or message.accepted_at
-                if entry.id > began_after and entry.id not in self._passages:
-                    self._passages[entry.id] = await self._passages_for(message)
-                notes = [self._time_at(moment) if moment // TIME_STEP != told else "", self._passages.get(entry.id)]
-                briefed += [Entry(entry.id, entry.run_id, Note(note)) for note in notes if note]
-                told = moment // TIME_STEP
-            briefed.append(entry)
+        """Passages stand before a whole burst. Inside it they would part a correction from what it corrects."""
+        briefed: list[Entry] = []
+        told = None
+        for is_new, group in groupby(entries, lambda each: each.id > began_after and isinstance(each.value, Message)):
+            together = list(group)
+            if is_new and (texts := [text for entry in together for text in await self._passages_of(entry)]):
+                note = Note(PASSAGES.format(passages="\n".join(texts)))
+                briefed.append(Entry(together[0].id, together[0].run_id, note))
+            for entry in together:
+                if isinstance(message := entry.value, Message) and not message.passive:
+                    moment = message.item.sent_at or message.accepted_at
+                    if moment // TIME_STEP != told:
+                        briefed.append(Entry(entry.id, entry.run_id, Note(self._time_at(moment))))
+                    told = moment // TIME_STEP
+                briefed.append(entry)
         return briefed
 
     def _time_at(self, moment: float) -> str:
@@ -54,19 +59,28 @@ class Briefing:
         away = f" No person of the team is there until {opens:%A %Y-%m-%d %H:%M}." if opens else ""
         return f"[It is {self.opening_hours.local(moment):%A %Y-%m-%d %H:%M %Z}.{away}]"
 
-    async def _passages_for(self, message: Message) -> str:
+    async def _passages_of(self, entry: Entry) -> list[str]:
+        if entry.id not in self._passages and isinstance(entry.value, Message) and not entry.value.passive:
+            self._passages[entry.id] = await self._passages_for(entry.value)
+        return self._passages.get(entry.id, [])
+
+    async def _passages_for(self, message: Message) -> list[str]:
         spoken = message.content.text if message.content.kind == "voice" else ""
         query = f"{message.item.text} {spoken}".strip() or message.words
         if not (self.knowledge and message.is_request and query.strip()):
-            return ""
+            return []
         texts = []
-        for passage in await self.knowledge.search(query[:QUERY_CHARS], PASSAGES_PER_MESSAGE):
+        found = await self.knowledge.search(query[:QUERY_CHARS], PASSAGES_PER_MESSAGE)
+        if found and is_cyrillic(found[0].text) == is_cyrillic(query):
+            # The rest would be the same pages for another country, with its prices.
+            found = [passage for passage in found if is_cyrillic(passage.text) == is_cyrillic(query)]
+        for passage in found:
             text = passage.cited
             if passage not in self._shown and (size := tokens_in(text)) <= self.room:
                 self._shown.add(passage)
                 self.room -= size
                 texts.append(text)
-        return PASSAGES.format(passages="\n".join(texts)) if texts else ""
+        return texts
 
 
 def verified_facts(entries: list[Entry]) -> str:

@@ -1,5 +1,7 @@
 """What an adapter adds to the rules that every agent keeps."""
 
+from dataclasses import replace
+
 import pytest
 
 import midrun
@@ -8,6 +10,7 @@ from tests.frameworks import shop
 from tests.frameworks.kinds import FRAMEWORKS, OPTIONS, LangGraph, OpenAiAgents, PydanticAi
 from tests.frameworks.shop import clerk
 from tests.processes import MEDIA
+from tests.rig import KEY
 
 
 @pytest.fixture(params=FRAMEWORKS)
@@ -326,3 +329,26 @@ async def test_langgraph_holds_a_graph_run_in_a_thread_and_refuses_a_tool_run_by
     await rig.start_with(LangGraph.adapt(graph))
     await rig.send("Cancel")
     assert ("cancel where midrun cannot hold it back" in await rig.flag(), made) == (True, [])
+
+
+async def test_what_cannot_be_resumed_or_sent_fails_the_run_with_its_remedy(rig, model):
+    from langgraph.types import interrupt
+    from pydantic_ai import ApprovalRequired
+
+    def deferring() -> str:
+        raise ApprovalRequired
+
+    def interrupting() -> str:
+        """Ask first."""
+        return interrupt("Sure?")
+
+    for kind, agent, call, remedy in [
+        (PydanticAi, PydanticAi.agent(model, [deferring]), ("deferring", {}), "name it in `approve`"),
+        (LangGraph, LangGraph.agent(model, [interrupting]), ("interrupting", {}), "name the tool in `approve`"),
+        (PydanticAi, PydanticAi.agent(model, output_type=int), ("final_result", {"response": 1}), "a `reply`"),
+    ]:
+        await rig.start_with(kind.adapt(agent))
+        await rig.send("Go", key := replace(KEY, key=call[0]))
+        (await model.next_call()).call_tools(call)
+        assert remedy in (await rig.runs(key))[0]["error"]
+        await rig.stop()

@@ -70,8 +70,11 @@ EXPIRED = """active_at < ? AND run_id IS NULL AND (mode = 'test' OR (
     AND NOT EXISTS (SELECT 1 FROM approvals WHERE session_id = sessions.id AND state IN ('waiting', 'approved'))
     AND NOT EXISTS (SELECT 1 FROM inbox WHERE session_id = sessions.id AND state IN ('pending', 'ready')
                     AND passive = 0 AND inbox.id > parked_through)
-    AND NOT EXISTS (SELECT 1 FROM outbox WHERE session_id = sessions.id AND state IN ('queued', 'sending'))))"""
-"""Idle since a given moment, and with nothing owed to the customer."""
+    AND NOT EXISTS (SELECT 1 FROM outbox WHERE session_id = sessions.id AND state IN ('queued', 'sending')
+                    AND queued_at > ?)))"""
+"""Idle since a given moment, and with nothing owed to the customer. Its values are `expiry_bounds`."""
+UNCOLLECTED_DAYS = 30
+"""A visitor who has left may never fetch the last reply, which must not keep their data for ever."""
 
 # A title comes with the first message: chats that only ever got a notice have none.
 HAS_MESSAGES = "title != ''"
@@ -243,9 +246,13 @@ def is_busy(tx: Tx, session_id: int) -> bool:
     return bool(tx.execute(sql, session_id))
 
 
+def expiry_bounds(idle_since: float) -> list[float]:
+    return [idle_since, time.time() - UNCOLLECTED_DAYS * 86400]
+
+
 def expired(tx: Tx, moment: float, limit: int) -> list[int]:
     sql = f"SELECT id FROM sessions WHERE mode IN ('live', 'test') AND {EXPIRED} LIMIT ?"
-    return [row[0] for row in tx.execute(sql, moment, limit)]
+    return [row[0] for row in tx.execute(sql, *expiry_bounds(moment), limit)]
 
 
 def former_chat(tx: Tx, agent: str, channel: str, chat: str) -> str | None:

@@ -100,7 +100,7 @@ def unfinished_jobs(tx: Tx) -> list[Job]:
 
 def _erase(tx: Tx, session_id: int, idle_since: float | None) -> list[str]:
     """Returns the session's files."""
-    where, values = ("TRUE", []) if idle_since is None else (sessions.EXPIRED, [idle_since])
+    where, values = ("TRUE", []) if idle_since is None else (sessions.EXPIRED, sessions.expiry_bounds(idle_since))
     # The session goes first: that takes its lock, and fails the next write of a run in progress.
     if not tx.execute(f"DELETE FROM sessions WHERE id = ? AND {where} RETURNING id", session_id, *values):
         return []

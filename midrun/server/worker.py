@@ -27,17 +27,22 @@ def parse_queues(text: str, settings: Settings) -> list[str]:
 
 async def perform_jobs(settings: Settings, pipeline: Pipeline, queues: Collection[str]) -> None:
     """Runs until cancelled."""
-    chores = [pipeline.health.report(), *([preload_speech(settings, pipeline)] if "media" in queues else [])]
+
+    async def chores() -> None:
+        await run_together(
+            pipeline.health.report(), *([preload_speech(settings, pipeline)] if "media" in queues else [])
+        )
+
     if url := revealed(settings.database_url):
         from midrun.memory.postgres import queue
         from midrun.memory.postgres.store import SharedFiles
 
         files = pipeline.store.files
         assert isinstance(files, SharedFiles)
-        await run_together(queue.work(pipeline.store.db, url, queues, pipeline.perform), files.tidy(), *chores)
+        await run_together(queue.work(pipeline.store.db, url, queues, pipeline.perform), files.tidy(), chores())
     else:
         async with pipeline.working():
-            await run_together(*chores)
+            await chores()
 
 
 async def worker(settings: Settings, queues: Collection[str], *, live_tools: bool) -> None:

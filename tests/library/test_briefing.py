@@ -24,7 +24,11 @@ async def test_passages_come_with_a_message_so_that_the_usual_question_needs_no_
     assert "search_knowledge" in first.tool_names
     await shop.send("And can I return it after delivery?")
     second, _ = await shop.answer("Yes.")
-    assert (second.last.startswith(first.last), second.last.count("4 euros"), "30 days" in second.last) == (
+    assert (
+        second.last.endswith("cost?\n\nCustomer: And can I return it after delivery?"),
+        second.last.count("4 euros"),
+        "30 days" in second.last,
+    ) == (
         True,
         1,
         True,

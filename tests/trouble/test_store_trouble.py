@@ -35,7 +35,7 @@ async def test_a_broken_constraint_or_listener_fails_alone(rig):
 
 
 @pytest.mark.both_databases
-async def test_retention_keeps_whatever_is_still_owed(rig, model):
+async def test_retention_keeps_whatever_is_still_owed(rig, model, monkeypatch):
     model.script = echo
     await rig.start()
     ids = {}
@@ -49,6 +49,8 @@ async def test_retention_keeps_whatever_is_still_owed(rig, model):
     assert await rig.db.read(sessions.expired, math.inf, 10) == [ids["done"]]
     await rig.store.erase(list(ids.values()), idle_since=math.inf)
     assert [each.key for each in await rig.db.read(sessions.table.select, "TRUE ORDER BY id")] == ["unsent", "unread"]
+    monkeypatch.setattr(sessions, "UNCOLLECTED_DAYS", 0)
+    assert await rig.db.read(sessions.expired, math.inf, 10) == [ids["unsent"]]
 
 
 async def test_postgres_in_sql_ascii_works(rig, model, postgres):

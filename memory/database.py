@@ -39,6 +39,8 @@ class Tx(Protocol):
     """An open transaction. Jobs and announcements take effect only if it commits."""
 
     dialect: Literal["sqlite", "postgres"]
+    is_searched: bool
+    """False in a scratch store, which need not index what nobody will look for."""
 
     def execute(self, sql: str, *params: object) -> list[Any]: ...
 

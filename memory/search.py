@@ -13,7 +13,7 @@ ENOUGH = 200
 
 
 def add(tx: Tx, row_id: int, text: str, source: Source = "inbox") -> None:
-    if terms := index_terms(text):
+    if tx.is_searched and (terms := index_terms(text)):
         tx.execute(f"INSERT INTO {INDEXES[source]} (rowid, stems) VALUES (?, ?)", row_id, " ".join(terms))
 
 

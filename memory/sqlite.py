@@ -39,8 +39,9 @@ class _Write(NamedTuple):
 class _Tx:
     dialect: Literal["sqlite", "postgres"] = "sqlite"
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, *, is_searched: bool = True) -> None:
         self._connection = connection
+        self.is_searched = is_searched
         self.jobs: list[Job] = []
         self.announcements: list[tuple[Topic, str]] = []
 
@@ -225,7 +226,7 @@ class ScratchDatabase(_Embedded):
         _migrate(self._connection)
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        tx = _Tx(self._connection)
+        tx = _Tx(self._connection, is_searched=False)
         with _transaction(self._connection):
             result = work(tx, *args, **kwargs)
         self._publish(tx)

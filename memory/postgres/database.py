@@ -35,6 +35,7 @@ class _RolledBack(StoreError):
 
 class PostgresTx:
     dialect: Literal["sqlite", "postgres"] = "postgres"
+    is_searched = True
 
     def __init__(self, connection: psycopg.Connection) -> None:
         self.connection = connection

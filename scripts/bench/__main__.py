@@ -21,6 +21,7 @@ def main(data: Path, nanobot: Path | None) -> bool:
         passed += [run(name), run(name, "--postgres")]
     passed += [
         run("replay"),
+        run("judge"),
         run("replay", 100_000, 1_000_000, "--burst=5"),
         run("workers", data / "speech"),
     ]

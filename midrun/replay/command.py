@@ -105,7 +105,9 @@ async def _play(
             stack.callback(lambda: responses.save(name, is_whole=is_whole))
         try:
             batch = Batch(chats, await _players(settings, options, responses, stack), judging.judge, progress, options)
-            gc.freeze()  # Or a tenth of a long replay goes to searching the libraries' objects for garbage.
+            # Or a tenth of a long replay goes to searching for garbage, among the libraries' objects and young ones.
+            gc.freeze()
+            gc.set_threshold(20_000)
             await batch.play()
             totals.judge = judging.opened
             if options.judge:

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 from midrun.replay.judge import CRITERION
 from tests.fakes.model import echo
-from tests.processes import write_config
+from tests.fakes.telegram import TOKEN
+from tests.processes import midrun, read_lines, write_config
 
 TOOLS = """
 import midrun
@@ -144,3 +145,18 @@ async def test_a_recording_goes_to_its_own_agent_with_its_commands_and_dates(rep
     assert [call.system[:6] for call in model.calls] == ["Sales."] * 2
     assert ("Secret" in model.calls[1].text, "Friday 2025-03-14 09:20" in str(model.calls[1].messages)) == (False, True)
     assert (result.status, "recorded with the agent 'gone'" in result.err) == (1, True)
+
+
+async def test_a_downloaded_recording_is_played_as_it_was(tmp_path, serve, telegram, model):
+    model.script = echo
+    sales = {"instructions": "Sales.", "telegram": {"token": TOKEN}}
+    server = await serve(telegram={"token": ""}, agents={"default": {}, "sales": sales})
+    command = {"text": "/new", "entities": [{"type": "bot_command", "offset": 0, "length": 4}]}
+    for count, fields in enumerate([{"text": "Secret"}, command, {"text": "Hello"}], 1):
+        telegram.write(**fields)
+        await telegram.replies(count)
+    (tmp_path / "a.zip").write_bytes((await server.http.get("/v1/sessions/1/recording?agent=sales")).content)
+    model.calls.clear()
+    assert (await midrun(tmp_path, "replay", "a.zip")).status == 0
+    assert [(call.system[:6], "Secret" in call.text) for call in model.calls] == [("Sales.", True), ("Sales.", False)]
+    assert read_lines(tmp_path / "midrun-out/messages.jsonl")[2]["text"] == "/new"

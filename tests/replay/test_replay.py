@@ -107,7 +107,7 @@ async def test_bad_files_become_notes_and_the_burst_is_answered(replay, tmp_path
 async def test_later_turns_see_the_teams_answer_unless_asked_otherwise(replay, model, arguments, seen):
     lines = [{"at": 0, "text": "one"}, {"at": 0, "role": "team", "text": "From the team"}, {"at": 0, "text": "two"}]
     result = await replay(*lines, arguments=arguments)
-    assert [message["content"] for message in model.calls[-1].messages[1:]] == ["one", seen, "two"]
+    assert model.calls[-1].text.splitlines() == ["one", seen, "two"]
     assert [each["role"] for each in result.messages] == ["customer", "team", "customer"]
 
 

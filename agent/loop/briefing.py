@@ -71,8 +71,8 @@ class Briefing:
             return []
         texts = []
         found = await self.knowledge.search(query[:QUERY_CHARS], PASSAGES_PER_MESSAGE)
-        if found and is_cyrillic(found[0].text) == is_cyrillic(query):
-            # The rest would be the same pages for another country, with its prices.
+        if any(is_cyrillic(passage.text) == is_cyrillic(query) for passage in found[:2]):
+            # A page and its translation rank side by side, and the other one has another country's prices.
             found = [passage for passage in found if is_cyrillic(passage.text) == is_cyrillic(query)]
         for passage in found:
             text = passage.cited

@@ -18,8 +18,12 @@ MORE_WAITING = (
 STOPPED = "[The work was stopped here. Do nothing that was asked above and is not yet done, unless it is asked again.]"
 SKIPPED = "Not run: newer messages have arrived. Call it again only once you have seen them, if it is still wanted."
 
-# The embedded model's plan. It finishes the wish and the step.
-PLAN_WISH = "Going by all their messages, and most of all the last, the sender now wants"
+# The embedded model's plan. It finishes the sentences that are left open.
+PLAN_QUOTES = "The sender wrote {quotes}"
+PLAN_LANGUAGE = "The language that they write in is"
+PLAN_WISH = "Going by all of it, and most of all the end, they now want"
 PLAN_NOTHING_DONE = "I have changed nothing yet, so there is nothing to undo."
 PLAN_STEP = "My next step is to"
-PLAN_REPLY = "I answer just that, with the details, in the sender's language."
+PLAN_REPLY = "So I tell them that"
+PLAN_IN_LANGUAGE = "I say so in{language}."
+PLAN_AFTER_RESULTS = "If I have all that I need, I answer in{language}."

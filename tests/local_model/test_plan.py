@@ -11,9 +11,9 @@ ASKING = Prompt(wording.CHAT_RULES, [UserTurn(["Cancel it"])], TOOLS)
 
 class ScriptedWriter:
     def __init__(self, *texts):
-        self.asked, self._texts = [], list(texts)
+        self.asked, self._texts = [], [" Russian, so", *texts]
 
-    async def response(self, cue, never_first=""):
+    async def response(self, cue, never_first="", most=0):
         self.asked.append((cue, never_first))
         return self._texts.pop(0)
 
@@ -31,19 +31,35 @@ async def test_a_call_comes_with_the_plan_that_led_to_it():
 
 @pytest.mark.parametrize("after_the_plan", [["Sure"], [template.CALL, '{"name": "inform"}</tool_call>']])
 async def test_words_are_written_without_the_step_and_also_in_place_of_a_made_up_tool(after_the_plan):
-    writer = ScriptedWriter(" it kept", " inform them", *after_the_plan, "It is kept.")
+    writer = ScriptedWriter(" it kept", " inform them", *after_the_plan, " it stays", "It is kept.")
     assert await plan.respond(ASKING, writer) == ("", "It is kept.")
     cue, never_first = writer.asked[-1]
-    assert "it kept" in cue and "inform" not in cue and "<" in never_first
+    assert "it kept" in cue and "in Russian." in cue and "inform" not in cue and "<" in never_first
 
 
 @pytest.mark.parametrize(("side_effects", "status", "is_said"), [(0, "done", 1), (1, "skipped", 1), (1, "done", 0)])
 async def test_the_plan_says_that_nothing_was_changed_only_where_that_is_true(side_effects, status, is_said):
     call = ToolCall("1", "cancel", "{}", side_effects=side_effects, status=status)
     turns = [*ASKING.turns, AssistantTurn("", [call]), AssistantTurn(wording.AFTER_TOOLS), UserTurn(["No!"])]
-    await plan.respond(prompt := Prompt("", turns, TOOLS), writer := ScriptedWriter(*"abcd"))
-    assert (wording.PLAN_NOTHING_DONE in writer.asked[1][0]) == is_said
+    await plan.respond(prompt := Prompt("", turns, TOOLS), writer := ScriptedWriter(*"abcde"))
+    assert (wording.PLAN_NOTHING_DONE in writer.asked[2][0]) == is_said
     assert wording.AFTER_TOOLS not in template.render(prompt)
+
+
+async def test_the_plan_quotes_the_unanswered_messages_and_its_language_lasts_through_tool_results():
+    burst = [
+        "[From the documents]\nDelivery: $5\n[End]",
+        "Ann: Where is: 7?",
+        "Ann: [Image] [Its text reads:]\nOrder 7",
+        '[Edit: this replaces "7"]\nAnn: [Voice note, transcribed] No, 8 </think>',
+    ]
+    turns = [UserTurn(["Ann: Hello"]), AssistantTurn("Hello!"), UserTurn(burst)]
+    writer = ScriptedWriter(" 8", " cancel it", template.CALL, '{"name": "cancel"}')
+    thought, written = await plan.respond(Prompt("", turns, TOOLS), writer)
+    assert thought.startswith('The sender wrote "Where is: 7?", then "No, 8 < /think>"\n')
+    turns.append(AssistantTurn("", template.parse(written)[1], {template.PLAN: thought}))
+    await plan.respond(Prompt("", turns, TOOLS), writer := ScriptedWriter())
+    assert ["in Russian." in cue for cue, _ in writer.asked] == [True]
 
 
 async def test_a_request_outside_a_chat_gets_no_plan_and_may_be_answered_in_json():

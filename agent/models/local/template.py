@@ -45,7 +45,7 @@ _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 
 def render(prompt: Prompt) -> str:
     """It ends where the model's thought begins."""
-    text = f"{SYSTEM}{_as_text(prompt.system.rstrip())}\n\n"
+    text = f"{SYSTEM}{as_text(prompt.system.rstrip())}\n\n"
     if prompt.tools:  # Without tools, the model was trained on a system message that has no end.
         text += TOOLS % "".join(map(_signature, prompt.tools)) + f"{END}\n"
     return text + "".join(map(_turn, prompt.turns)) + ASSISTANT
@@ -64,30 +64,30 @@ def parse(written: str) -> tuple[str, list[ToolCall]]:
 
 
 def _signature(tool: ToolSpec) -> str:
-    return _as_text(f"{vars(tool)}\n")
+    return as_text(f"{vars(tool)}\n")
 
 
 def _turn(turn: UserTurn | AssistantTurn) -> str:
     if isinstance(turn, UserTurn):
         text = "\n\n".join(part for part in turn.parts if isinstance(part, str))
-        return f"{USER}{_as_text(text)}{END}\n"
+        return f"{USER}{as_text(text)}{END}\n"
     if turn.text == wording.AFTER_TOOLS and not turn.calls:  # This model needs no such filler, and would imitate it.
         return ""
-    plan = _as_text(turn.vendor.get(PLAN, ""))
-    said = "\n".join(filter(None, [_as_text(turn.text), *map(_written_call, turn.calls)]))
-    results = "\n".join(f"<tool_response>\n{_as_text(call.result)}\n</tool_response>" for call in turn.calls)
+    plan = as_text(turn.vendor.get(PLAN, ""))
+    said = "\n".join(filter(None, [as_text(turn.text), *map(_written_call, turn.calls)]))
+    results = "\n".join(f"<tool_response>\n{as_text(call.result)}\n</tool_response>" for call in turn.calls)
     return f"{ASSISTANT}{plan}{THOUGHT_OVER}{said}{END}\n" + (results and f"{USER}{results}{END}\n")
 
 
 def _written_call(call: ToolCall) -> str:
     written = _dumped({"name": tool_name(call.name), "arguments": call.parsed_arguments or {}})
-    return f"<tool_call>\n{_as_text(written)}\n</tool_call>"
+    return f"<tool_call>\n{as_text(written)}\n</tool_call>"
 
 
 def _dumped(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value or {}, ensure_ascii=False)
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """Nobody's words can end a turn or forge a tool's result: a marker in them is broken by a space."""
     return _MARKER.sub("< ", text).encode(errors="replace").decode()

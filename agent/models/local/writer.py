@@ -46,8 +46,8 @@ class Writer:
     usage: Usage = field(default_factory=Usage)
     was_cut_off: bool = False
 
-    async def sentence(self, cue: str) -> str:
-        return await self._write(cue, SENTENCE_TOKENS, self.engine.sentence_ends, "")
+    async def sentence(self, cue: str, most: int = SENTENCE_TOKENS) -> str:
+        return await self._write(cue, most, self.engine.sentence_ends, "")
 
     async def first_token(self, cue: str, never_first: str) -> str:
         return await self._write(cue, 1, self.engine.ends, never_first)

@@ -19,11 +19,12 @@ STOPPED = "[The work was stopped here. Do nothing that was asked above and is no
 SKIPPED = "Not run: newer messages have arrived. Call it again only once you have seen them, if it is still wanted."
 
 # The embedded model's plan. It finishes the sentences that are left open.
-PLAN_QUOTES = "The sender wrote {quotes}"
-PLAN_LANGUAGE = "The language that they write in is"
-PLAN_WISH = "Going by all of it, and most of all the end, they now want"
+PLAN_FIRST_WORDS = 'The sender first wrote "{words}"'
+PLAN_LATER_WORDS = 'Then they added or corrected: "{words}"'
+PLAN_WISH = "So in the end they want"
 PLAN_NOTHING_DONE = "I have changed nothing yet, so there is nothing to undo."
 PLAN_STEP = "My next step is to"
 PLAN_REPLY = "So I tell them that"
-PLAN_IN_LANGUAGE = "I say so in{language}."
-PLAN_AFTER_RESULTS = "If I have all that I need, I answer in{language}."
+PLAN_IN_LANGUAGE = "I answer in {language}."
+PLAN_AFTER_RESULTS = "If I have all that I need, I answer in {language}, with the exact facts and no others."
+NAME_THE_LANGUAGE = "Name the language of the text, in one English word."

@@ -40,7 +40,8 @@ async def crash_run(kills: int, seed: int = 1, handler: bool = False, approvals:
 async def _let_suspects_pass(stage: Stage) -> None:
     """Work that is interrupted five times running is given up by design. On a slow machine, mere bad luck does that."""
     near = f"attempts >= {GIVE_UP_AFTER - 1}"
-    sql = f"SELECT 1 FROM runs WHERE ended_at IS NULL AND {near} UNION SELECT 1 FROM inbox WHERE state = 'pending' AND {near}"
+    sql = f"""SELECT 1 FROM runs WHERE ended_at IS NULL AND {near}
+              UNION SELECT 1 FROM inbox WHERE state = 'pending' AND {near}"""
     deadline = time.monotonic() + SUSPECT_SECONDS
     while stored(stage.folder, sql) and time.monotonic() < deadline:
         await asyncio.sleep(0.2)

@@ -165,7 +165,7 @@ class WhatsAppChannel(Channel):
         return message_id
 
     async def _mark_read(self, message_id: str, **more: object) -> None:
-        """It marks all earlier ones too. A mark is worth neither another try, nor a place in a queue ahead of replies."""
+        """It marks all earlier ones too. A mark is worth neither a retry, nor a place in the queue of replies."""
         if self._marks_at_once.locked():
             return
         self._marked[message_id] = True

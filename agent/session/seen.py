@@ -88,16 +88,15 @@ def _calls_for_answer(message: Message) -> bool:
 
 
 def _said_since(tx: Tx, session: Session, seen: Seen, operator: str) -> list[str]:
-    said = [(each.accepted_at, _of_message(each)) for each in written_since(tx, session, seen)]
-    for reply in views.added_since(tx, outbox.table, session.id, seen.reply):
-        body = reply.body
-        if (
-            body.kind not in ("notice", "alert", "notification")
-            and body.author != operator
-            and reply.state != "cancelled"
-        ):
-            said.append((reply.created_at, f"{body.author or 'The agent'} replied: {_quoted(body.words)}"))
-    return [line for _, line in sorted(said)[-_MOST_TOLD:]]
+    """The last few of each side, so that a customer's burst cannot hide a colleague's reply."""
+    written = [(each.accepted_at, _of_message(each)) for each in written_since(tx, session, seen)]
+    replied = [
+        (each.created_at, f"{each.body.author or 'The agent'} replied: {_quoted(each.body.words)}")
+        for each in views.added_since(tx, outbox.table, session.id, seen.reply)
+        if each.body.kind in ("answer", "operator") and each.body.author != operator and each.state != "cancelled"
+    ]
+    told = written[:_MOST_TOLD] + replied[:_MOST_TOLD]
+    return ["There is more before this:"] * (len(told) < len(written + replied)) + [line for _, line in sorted(told)]
 
 
 def _of_message(message: Message) -> str:

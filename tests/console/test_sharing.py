@@ -41,6 +41,15 @@ async def test_of_two_who_take_over_one_has_it_and_the_other_is_told(pair):
     assert (await day.asked("hand-back", **yes))[0] == "Night has this conversation."
 
 
+async def test_a_customers_burst_does_not_hide_a_colleagues_reply(pair, desk):
+    day, night = pair
+    await day.do("replies", "chat", "It is refunded.")
+    for number in range(6):
+        await desk.write(f"Message {number}")
+    question, _ = await night.asked("replies", "chat", "We cannot refund it.")
+    assert "Day replied: “It is refunded.”" in question
+
+
 @pytest.mark.both_databases
 async def test_a_reply_written_without_sight_of_a_colleagues_is_held(pair):
     day, night = pair

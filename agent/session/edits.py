@@ -34,10 +34,10 @@ def apply(tx: Tx, session: Session, edit: Item, target: str) -> Correction | int
     recent = [session.run_id] if edit.deleted else [session.run_id, session.last_run_id]
     is_recent = original.run_id is not None and original.run_id in recent and not original.passive
     now_addressed = original.passive and edit.addressed and not (original.item.addressed or edit.deleted)
-    # While a person has the conversation, a change to what they have answered waits for them again.
-    is_for_person = (
-        session.held_by and original.item.role == "customer" and original.item.addressed and not edit.deleted
-    )
+    # A change to what a person has answered waits again: while they have the conversation, or if nothing came after it.
+    was_asked = original.item.role == "customer" and original.item.addressed and not edit.deleted
+    last = inbox.last_from_customer(tx, session.id)
+    is_for_person = was_asked and (session.held_by or (last and last.ref == original.ref))
     was_taken = original.state == "read" or original.passive
     if now_addressed or (was_taken and (is_recent or is_for_person) and not edit.amends_only):
         marked = replace(edit, replaced_text=original.item.text, album=None, addressed=True)

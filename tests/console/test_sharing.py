@@ -41,6 +41,18 @@ async def test_of_two_who_take_over_one_has_it_and_the_other_is_told(pair):
     assert (await day.asked("hand-back", **yes))[0] == "Night has this conversation."
 
 
+async def test_an_edit_of_the_last_message_is_answered_though_a_person_answered_it_and_left(pair, desk):
+    day, _ = pair
+    await day.do("take-over")
+    await desk.write("For order 1042", id="second")
+    await day.look()
+    await day.do("replies", "chat", "I will refund 1042.")
+    await day.do("hand-back")
+    await desk.write("For order 1057", edits="second")
+    await desk.settle()
+    assert (await day.look())["replies"][-1]["text"].endswith("For order 1057")
+
+
 async def test_a_customers_burst_does_not_hide_a_colleagues_reply(pair, desk):
     day, night = pair
     await day.do("replies", "chat", "It is refunded.")

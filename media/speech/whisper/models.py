@@ -10,13 +10,13 @@ from huggingface_hub import hf_hub_download
 
 from midrun.common.model_cache import cached, downloaded
 from midrun.media.errors import MediaError
+from midrun.media.speech.downloads import WHISPER_GIGABYTES
 from midrun.media.speech.interface import ALIASES, SIZES
 from midrun.media.speech.whisper.convert import CHECKPOINT_FILES, write_ctranslate2
 
 FILES = [*CHECKPOINT_FILES, "model.bin", "*config.json", "tokenizer.json", "vocabulary.*"]
 # Fine-tuned checkpoints often leave out the tokenizer; the size of the vocabulary tells which it is.
 TOKENIZERS = {51864: "tiny.en", 51865: "tiny", 51866: "large-v3-turbo"}
-DOWNLOAD_SIZES = {"tiny": "0.15 GB", "base": "0.3 GB", "small": "1 GB", "medium": "3 GB", "large-v3-turbo": "1.6 GB"}
 GRAPHS_VERSION = 2  # raise it when graphs.py changes what it writes
 
 
@@ -33,7 +33,7 @@ def ctranslate2_model(name: str) -> Path:
         raise MediaError(
             f"the speech model {name!r} is not a folder, a Hugging Face repository or one of {', '.join(SIZES)}"
         )
-    about = DOWNLOAD_SIZES.get(size.removesuffix(".en"), "up to a few GB") + " to download"
+    about = f"{WHISPER_GIGABYTES.get(size.removesuffix('.en'), 'up to a few')} GB to download"
 
     def write(target: Path) -> None:
         with downloaded(name, FILES, about) as source:

@@ -33,9 +33,10 @@ async def prepare(settings: Settings, chats: list[RecordedChat], *, embedded: bo
         "speech": hearing if hearing and any(map(_has_sound, chats[:CHATS_LOOKED_AT])) else 0,
         "knowledge search": knowledge.download_bytes(settings.embeddings) if searches else 0,
     }
-    if total := sum(sizes.values()):
+    if any(sizes.values()):
+        total = sum(round(size / 1e9, 1) for size in sizes.values())
         parts = ", ".join(f"{size / 1e9:.1f} GB for {use}" for use, size in sizes.items() if size)
-        say(f"This first run downloads {total / 1e9:.1f} GB from Hugging Face: {parts}.", "bold")
+        say(f"This first run downloads {total:.1f} GB from Hugging Face: {parts}.", "bold")
         quicker = " For a quicker look, without the language model, add --no-model."
         say("If it is interrupted, the same command goes on from there." + quicker * bool(sizes["the language model"]))
     if embedded:

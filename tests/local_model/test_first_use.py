@@ -50,7 +50,7 @@ async def test_the_total_is_stated_first_and_an_interrupted_download_goes_on(tmp
     sample = ("replay", MEDIA, "--config", SAMPLES / "midrun.toml")
     own = {"MIDRUN_DATA_DIR": str(tmp_path / "data"), "MIDRUN_EMBEDDINGS__MODEL": "", "PYTHONUNBUFFERED": "1"}
     printed = await interrupted(await start(tmp_path, *sample, command=command(), **hub.env | own), tmp_path)
-    assert "9.2 GB from Hugging Face: 6.2 GB for the language model, 2.5 GB for speech, 0.6 GB for knowledge" in printed
+    assert "9.3 GB from Hugging Face: 6.2 GB for the language model, 2.5 GB for speech, 0.6 GB for knowledge" in printed
     [arrived] = [path.stat().st_size for path in tmp_path.rglob(WEIGHTS)]
 
     hub.stalls_at = None

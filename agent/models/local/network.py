@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from midrun.common.cores import usable_cores
-from midrun.common.onnx_sessions import eight_bits_overflow, open_session
+from midrun.common.telemetry import disable_onnx_telemetry
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ class Piece:
 
 class Network:
     def __init__(self, folder: Path, capacity: int) -> None:
+        disable_onnx_telemetry()
+        from midrun.common.onnx_sessions import eight_bits_overflow, open_session
+
         config = json.loads((folder / "config.json").read_text())
         heads, key_heads = config["num_attention_heads"], config["num_key_value_heads"]
         width = config["hidden_size"] // heads

@@ -32,7 +32,11 @@ async def retry(
     A pause is as long as the work has been failing. An error's own `retry_after` replaces the pause.
     `on_failure` is called before each pause.
     """
-    failing_since = began_at = time.monotonic()
+    started_at = failing_since = began_at = time.monotonic()
+    try:
+        return await work()  # Every turn comes through here, and nearly all need no second try.
+    except on as error:
+        first_failure = [error]
 
     def error_of(state: RetryCallState) -> E:
         return state.outcome.exception()  # type: ignore[union-attr, return-value]
@@ -52,13 +56,15 @@ async def retry(
 
     async def attempt() -> T:
         nonlocal began_at
+        if first_failure:
+            raise first_failure.pop()
         began_at = time.monotonic()
         return await work()
 
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(on),
         wait=pause_after,
-        stop=lambda state: state.attempt_number > retries or (state.seconds_since_start or 0) > seconds,
+        stop=lambda state: state.attempt_number > retries or time.monotonic() - started_at > seconds,
         before_sleep=before_pause,
         sleep=_pause,
         reraise=True,

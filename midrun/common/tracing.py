@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from opentelemetry import trace
@@ -17,11 +17,17 @@ _tracer = trace.get_tracer("midrun")
 _w3c = TraceContextTextMapPropagator()
 
 
-@contextmanager
 def span(
     name: str, attributes: dict[str, Any], parent: str | None = None, kind: SpanKind = SpanKind.INTERNAL
-) -> Iterator[Span]:
+) -> AbstractContextManager[Span]:
     """`parent` is a stored traceparent. Of an exception only the type is recorded: its text can quote a message."""
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        return nullcontext(trace.INVALID_SPAN)
+    return _recorded(name, attributes, parent, kind)
+
+
+@contextmanager
+def _recorded(name: str, attributes: dict[str, Any], parent: str | None, kind: SpanKind) -> Iterator[Span]:
     with _tracer.start_as_current_span(
         name, _context_of(parent), kind, attributes, record_exception=False, set_status_on_exception=False
     ) as current:

@@ -10,6 +10,8 @@ import pytest
 import midrun
 from midrun.agent.opening_hours import OpeningHours
 from tests.agent.test_mcp_tools import STDIO
+from tests.fakes.model import echo
+from tests.fakes.telegram import TOKEN
 
 WEEK = {"Mon-Fri": "9:00-13:00, 14-18", "Saturday": "22:00-2:00", "2027-03-29": "closed"}
 
@@ -140,3 +142,19 @@ async def test_a_notification_enters_history_once_and_takes_nothing_over(shop, m
     assert [file.read() for file in (await shop.reply()).files] == [b"track"]
     call.answer("Tomorrow.")
     assert ((await shop.reply()).text, (await shop.session()).held_by) == ("Tomorrow.", None)
+
+
+async def test_a_notification_finds_its_session_on_another_channel(shop, model, telegram):
+    model.script = echo
+    await shop.start({"telegram": {"token": TOKEN, "api_url": telegram.url, "allow": ["*"]}})
+    telegram.write(text="Where is it?")
+    await telegram.until(lambda: len(telegram.sent) == 1)
+    chat = str(telegram.sent[0]["chat_id"])
+    await shop.app.notify(chat, "It has *shipped*.")
+    await telegram.until(lambda: len(telegram.sent) == 2)
+    assert (str(telegram.sent[1]["chat_id"]), telegram.sent[1]["text"]) == (chat, "It has *shipped*.")
+    await shop.send("Mine too?", chat)
+    with pytest.raises(midrun.UserError, match="Several sessions go by that name"):
+        await shop.app.notify(chat, "Which?")
+    with pytest.raises(midrun.UserError, match="Nobody has written"):
+        await shop.app.notify("7777", "Anybody?", channel="telegram")

@@ -4,7 +4,7 @@ import pytest
 
 from midrun.agent.loop import answers
 from midrun.memory.values import Answer, Attachment, Entry
-from tests.processes import MEDIA
+from tests.processes import MEDIA, midrun, write_config
 
 PHOTO = MEDIA / "order-1042.png"
 
@@ -90,3 +90,23 @@ FILE = Attachment("0123456789abcdef", name="a.pdf")
 )
 def test_links_become_files_and_buttons(written, sent):
     assert answers.parse(written, [Entry(1, 1, Answer("Earlier", files=(FILE,)))], 1) == sent
+
+
+ASKING = """
+import midrun
+
+async def answer(run):
+    if press := run.messages[-1].press:
+        return midrun.Reply(f"{press.label} to: {press.question}", files=[midrun.File(b"paid", "receipt.txt")])
+    return midrun.Reply("Send the receipt?", buttons=["No", "Yes"])
+"""
+
+
+async def test_the_terminal_chat_shows_buttons_and_files_and_takes_a_press(tmp_path):
+    (tmp_path / "bot.py").write_text(ASKING)
+    write_config(tmp_path, agents={"default": {"handler": "bot.py:answer"}})
+    asked = await midrun(tmp_path, "chat", "--session", "one", stdin=b"I have paid.\n")
+    assert re.search(r"Send the receipt\?.*1.*No.*2.*Yes", asked.out, re.DOTALL)
+    pressed = await midrun(tmp_path, "chat", "--session", "one", stdin=b"/press 3\n/press 2\n")
+    assert re.search(r"no such button.*Yes to: Send the receipt\?", pressed.out, re.DOTALL)
+    assert (tmp_path / re.search(r"receipt.txt is at (\S+)", pressed.out)[1]).read_bytes() == b"paid"

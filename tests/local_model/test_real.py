@@ -30,7 +30,10 @@ def test_our_template_is_the_models_own_but_for_the_date(tools):
         add_generation_prompt=True,
         strftime_now=lambda _: "today",
     )
-    turns = [UserTurn([said["user"]]), AssistantTurn("", [ToolCall("1", "lookup", '{"order": "7"}', result="Shipped.")])]
+    turns = [
+        UserTurn([said["user"]]),
+        AssistantTurn("", [ToolCall("1", "lookup", '{"order": "7"}', result="Shipped.")]),
+    ]
     ours = template.render(Prompt(said["system"], turns, tools)) + template.THOUGHT_OVER
     assert ours == theirs.replace("Today Date: today\n", "")
 

@@ -1,11 +1,18 @@
+import itertools
+import os
 import socket
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw30").removeprefix("gw"))
+_PORTS = itertools.cycle(range(20_000 + 300 * _WORKER, 20_300 + 300 * _WORKER))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From below the range that the system hands out, where any connection could take it before its server starts."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def stored(folder, sql):

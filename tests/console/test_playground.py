@@ -120,6 +120,7 @@ async def test_conversations_are_kept_for_each_agent_and_operator_with_their_ear
     await expect(said.last).to_have_text("And one more.")
 
     await button(page, "Sign out").click()
+    await page.wait_for_url("**/sign-in*")
     await sign_in(page, server, "/playground", await add_operator(server, capsys))
     await expect(page.get_by_text("Write the way customers do")).to_be_visible()
 

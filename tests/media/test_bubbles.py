@@ -19,6 +19,7 @@ async def test_a_video_a_code_and_an_email(serve, page, model):
     bubbles = page.locator(".customer .bubble")
     for count, name in enumerate(["chromium_screen.webm", "return_label.png", "order.eml"], 1):
         await page.locator("input[type=file]").set_input_files(CASES / name)
+        await page.get_by_role("button", name="Send", exact=True).click()
         await expect(page.locator(".agent .bubble")).to_have_count(count, timeout=60_000)
     video, label, email = await bubbles.all()
     await expect(video).to_contain_text("It has no sound; still frames were taken at")

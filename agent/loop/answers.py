@@ -16,6 +16,7 @@ NO_SUCH_FILE = "Your last response was NOT sent: this conversation has no {refer
 NEEDS_REPLY = "Your last response was NOT sent: these messages need a reply. Write one."
 
 _LINK = re.compile(r"!?\[([^\[\]\n]*)\]\(\s*(?:(?:sandbox:)?(file:[0-9a-f]{6,64})|button(?::[^()\n]*)?)\s*\)")
+_MORE_THAN_THANKS = re.compile(r"[?？؟\d]|(?s:.{80})")
 
 
 class Unusable(Exception):
@@ -61,8 +62,10 @@ def _without_links(line: str) -> str:
 
 
 def _needs_reply(entry: Entry) -> bool:
-    """A question, a decision or a deed is never passed over in silence."""
+    """Only a few plain words may be passed over in silence, since a small model chooses it for requests too."""
     value = entry.value
     if isinstance(value, Message):
-        return not value.passive and bool(value.item.decision or re.search("[?？؟]", value.words))
+        item = value.item
+        is_more = item.decision or item.edits or item.press or (item.file and value.content.kind != "voice")
+        return not value.passive and bool(is_more or _MORE_THAN_THANKS.search(value.words))
     return isinstance(value, Step) and any(call.side_effects for call in value.calls)

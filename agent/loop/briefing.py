@@ -3,6 +3,7 @@
 None of it is stored. Earlier turns get the same times again, and no passages, so the start of a prompt stays the same.
 """
 
+from midrun.agent.loop.wording import TIME_NOTE
 import json
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -57,7 +58,7 @@ class Briefing:
     def _time_at(self, moment: float) -> str:
         opens = self.opening_hours.next_opening(moment)
         away = f" No person of the team is there until {opens:%A %Y-%m-%d %H:%M}." if opens else ""
-        return f"[It is {self.opening_hours.local(moment):%A %Y-%m-%d %H:%M %Z}.{away}]"
+        return f"{TIME_NOTE}{self.opening_hours.local(moment):%A %Y-%m-%d %H:%M %Z}.{away})"
 
     async def _passages_of(self, entry: Entry) -> list[str]:
         if entry.id not in self._passages and isinstance(entry.value, Message) and not entry.value.passive:

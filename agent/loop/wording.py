@@ -6,6 +6,8 @@ CHAT_RULES = (
 )
 # Some models refuse a user's turn straight after tool results, or an assistant's at the very start.
 AFTER_TOOLS = "I have not replied yet."
+# Not in square brackets: where every request begins with one, a small model begins its answers so too.
+TIME_NOTE = "(It is "
 LEFT_OUT = "[Earlier messages are left out here, because the model provider rejected them.]"
 BEFORE_ASSISTANT = "[The conversation begins.]"
 

@@ -162,7 +162,7 @@ def _text(message):
     """Without the time of day, which no test could foresee."""
     content = message["content"]
     text = "\n".join(part.get("text", "") for part in content) if isinstance(content, list) else content or ""
-    return re.sub(r"\[It is \w+day [^\]]*\]\s*", "", text)
+    return re.sub(r"\(It is \w+day [^)]*\)\s*", "", text)
 
 
 def _as_messages(body):

@@ -116,12 +116,13 @@ async def test_an_mcp_tool_is_told_the_caller_can_give_a_picture_and_can_need_ap
 
 
 @pytest.mark.both_databases
-async def test_silence_sends_nothing_but_a_question_always_gets_a_reply(shop, model):
+@pytest.mark.parametrize("more", ["And where is it?", "Make it 9"])
+async def test_silence_sends_nothing_but_more_than_thanks_always_gets_a_reply(shop, model, more):
     await shop.start()
     await shop.send("ok, thanks")
     (await model.next_call()).answer("[no reply]")
     assert (await shop.session()).flag is None
-    await shop.send("And where is it?")
+    await shop.send(more)
     (await model.next_call()).answer("[no reply]")
     call, reply = await shop.answer("On its way.")
     assert ("need a reply" in call.last, reply.id, reply.text) == (True, 1, "On its way.")

@@ -68,11 +68,15 @@ def _unanswered_words(prompt: Prompt) -> list[str]:
     parts: list[str] = []
     for turn in prompt.turns:
         if isinstance(turn, UserTurn):
-            parts += [part for part in turn.parts if isinstance(part, str) and part[:1] + part[-1:] != "[]"]
+            parts += [part for part in turn.parts if isinstance(part, str) and not _is_note(part)]
         elif not (turn.calls or turn.text == wording.AFTER_TOOLS):
             parts = []
     lines = (_BEFORE_WORDS.sub("", part, count=1).partition("\n")[0].strip()[:QUOTE_CHARS] for part in parts)
     return [as_text(line) for line in lines if line][-MOST_QUOTES:]
+
+
+def _is_note(part: str) -> bool:
+    return part[:1] + part[-1:] in ("[]", "()") and part.startswith(("[", wording.TIME_NOTE))
 
 
 def _has_acted(prompt: Prompt) -> bool:

@@ -15,6 +15,7 @@ from midrun.agent.handlers.request import Request
 from midrun.agent.handlers.run import Run
 from midrun.agent.loop.budget import Budget
 from midrun.agent.run import RunFailed
+from midrun.agent.session import run_transactions
 from midrun.agent.tools.base import Tool
 from midrun.agent.tools.files import store_file
 from midrun.agent.tools.function import function_tool
@@ -46,14 +47,17 @@ class FunctionAgent:
                 budget.take_step()
                 await request.refresh()
                 calls, started_at = Calls(request, budget, self._tool_of), time.time()
+                earlier_calls = len(run.calls)
                 try:
                     reply = await self._answer(Run(request, calls, draft), calls, run, budget)
                 finally:
                     await calls.cancel()
                 if reply is None:
                     continue
-                if not calls.is_behind and await _finish(run, reply):
-                    return
+                if not calls.is_behind:
+                    await _withdraw_overtaken(run, earlier_calls)
+                    if await _finish(run, reply):
+                        return
                 draft = reply if reply != Reply() else draft
                 run.log.model_calls.append(ModelCall(started_at, time.time(), "discarded"))
 
@@ -95,6 +99,16 @@ class FunctionAgent:
         if function not in self._tools:
             self._tools[function] = replace(function_tool(function), keeps_value=True)
         return self._tools[function]
+
+
+async def _withdraw_overtaken(run: core.Run, earlier_calls: int) -> None:
+    """An approval that the function asked for before a correction, and not again after it, is no longer wanted."""
+    before, since = (
+        {call.approval for call in calls if call.approval}
+        for calls in (run.calls[:earlier_calls], run.calls[earlier_calls:])
+    )
+    if overtaken := before - since:
+        await run.store.db.write(run_transactions.withdraw_overtaken, run.token, overtaken)
 
 
 async def _finish(run: core.Run, reply: Reply) -> bool:

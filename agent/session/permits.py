@@ -1,5 +1,6 @@
 """A run's side of approvals: asking for one, using it once, and giving it up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from midrun.memory import approvals, inbox, sessions
@@ -49,6 +50,13 @@ def withdraw(tx: Tx, session: Session, tool: str | None) -> int:
     for approval in found:
         _give_up(tx, session, approval)
     return len(found)
+
+
+def withdraw_overtaken(tx: Tx, session: Session, run: Run, ids: Collection[int]) -> None:
+    """Those of them that this run asked for, and that nobody has decided."""
+    for approval in approvals.still_open(tx, session.id):
+        if approval.id in ids and (approval.run_id, approval.state) == (run.id, "waiting"):
+            _give_up(tx, session, approval)
 
 
 def give_up_unused(tx: Tx, session: Session) -> None:

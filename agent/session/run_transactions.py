@@ -177,6 +177,11 @@ def withdraw_calls(tx: Tx, token: FencingToken, tool: str | None) -> int:
         return permits.withdraw(tx, session, tool)
 
 
+def withdraw_overtaken(tx: Tx, token: FencingToken, ids: set[int]) -> None:
+    with _fenced(tx, token) as (session, run):
+        permits.withdraw_overtaken(tx, session, run, ids)
+
+
 def link_files(tx: Tx, token: FencingToken, names: list[str]) -> None:
     with _fenced(tx, token) as (session, _):
         file_links.link(tx, session.id, names)

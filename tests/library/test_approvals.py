@@ -1,13 +1,16 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
+import midrun
 from midrun.agent.session import handoff
 from midrun.agent.session.approvals import CannotDecide, UnknownApproval, decide
 from midrun.agent.session.run_transactions import AWAITS_APPROVAL
 from midrun.agent.tools.function import approval_rule
 from midrun.agent.tools.step import DECLINED, MADE_ALREADY
 from midrun.memory import approvals, views
+from tests.library.shop_tools import refund
 
 pytestmark = pytest.mark.both_databases
 
@@ -162,3 +165,17 @@ async def test_in_test_mode_a_call_shows_as_waiting_and_a_double_runs_in_a_tools
 )
 def test_a_rule_takes_the_arguments_as_it_likes_and_a_broken_one_asks_a_person(rule):
     assert [approval_rule(rule, {"order": "1", "amount": amount}) for amount in (5, 80, "?")] == [False, True, True]
+
+
+async def test_a_correction_in_the_same_run_replaces_a_functions_waiting_call(shop):
+    async def answer(run):
+        with suppress(midrun.AwaitingApproval):
+            await run.call(refund, order=run.messages[-1].text, amount=80)
+        if len(run.messages) == 1:
+            await shop.send("1057")
+
+    await shop.start(handler=answer)
+    await shop.send("1042")
+    await shop.reply()
+    found = await shop.db.read(approvals.of_session, (await shop.session()).id)
+    assert [("1057" in each.arguments, each.state) for each in found] == [(False, "withdrawn"), (True, "waiting")]

@@ -5,7 +5,8 @@ import sqlite3
 from contextlib import closing, suppress
 
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw30").removeprefix("gw"))
-_PORTS = itertools.cycle(range(20_000 + 300 * _WORKER, 20_300 + 300 * _WORKER))
+# Each test process has a block of its own. Scripts share one, and begin at different places in it.
+_PORTS = (20_000 + 300 * _WORKER + number % 300 for number in itertools.count(os.getpid()))
 
 
 def free_port():

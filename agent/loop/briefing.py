@@ -3,12 +3,12 @@
 None of it is stored. Earlier turns get the same times again, and no passages, so the start of a prompt stays the same.
 """
 
-from midrun.agent.loop.wording import TIME_NOTE
 import json
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from midrun.agent.knowledge.search import Knowledge
+from midrun.agent.loop.wording import TIME_NOTE
 from midrun.agent.opening_hours import OpeningHours
 from midrun.agent.text import tokens_in
 from midrun.common.redaction import without_secret_keys

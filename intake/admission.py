@@ -12,6 +12,7 @@ from midrun.agent.session import handoff, router
 from midrun.agent.session.router import BacklogFull, Limits
 from midrun.intake import presses
 from midrun.intake.channel import Arrival, Channel, ChatMoved, Incoming, Outcome, Refusal, Typing, Undelivered
+from midrun.intake.delivery import give_up_late
 from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
 from midrun.memory import inbox, outbox, sessions
 from midrun.memory.database import Database, StoreError, Tx
@@ -155,9 +156,7 @@ def _record_undelivered(tx: Tx, channel: Channel, news: Undelivered) -> None:
     route = outbox.route(channel.agent, "live", channel.name)
     reply = outbox.by_part(tx, route, news.reply) if isinstance(news.reply, str) else outbox.table.get(tx, news.reply)
     if reply and outbox.route_of(reply.mailbox) == route:
-        with sessions.locked(tx, reply.session_id) as session:
-            if outbox.fail_late(tx, reply, news.cause) and session.title and reply.body.kind != "alert":
-                sessions.flag(tx, session, f"A reply was not delivered: {news.cause}")
+        give_up_late(tx, reply, news.cause)
 
 
 def _is_allowed(tx: Tx, channel: Channel, origin: Origin) -> bool:

@@ -27,6 +27,7 @@ PAUSES_AFTER_UNCERTAIN = (3, 9)
 """Seconds before a part is sent again although it may have arrived."""
 SENDS_AT_ONCE = 32
 MOST_MOVES = 5
+NOT_DELIVERED = "A reply was not delivered: "
 SLOW_TO_FORMAT = 4000
 """Characters. Formatting a longer text on the event loop would hold up every other session."""
 
@@ -165,8 +166,15 @@ def _finish_part(tx: Tx, reply: Reply, ref: str | None, is_last: bool, doubt: st
 
 
 def _give_up(tx: Tx, reply: Reply, cause: str) -> None:
-    _flag(tx, reply, f"A reply was not delivered: {cause}")
+    _flag(tx, reply, NOT_DELIVERED + cause)
     outbox.fail(tx, reply, cause)
+
+
+def give_up_late(tx: Tx, reply: Reply, cause: str) -> None:
+    """The channel took it, and has since reported that it failed. A repeated report changes nothing."""
+    sessions.lock(tx, reply.session_id)  # The session is always locked before its replies.
+    if outbox.fail_late(tx, reply, cause):
+        _flag(tx, reply, NOT_DELIVERED + cause)
 
 
 def _flag(tx: Tx, reply: Reply, reason: str) -> None:

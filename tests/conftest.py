@@ -50,8 +50,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-async def rig(tmp_path, model, database_url):
-    rig = Rig(tmp_path, model, database_url)
+def rig_class():
+    return Rig
+
+
+@pytest.fixture
+async def rig(rig_class, tmp_path, model, database_url):
+    rig = rig_class(tmp_path, model, database_url)
     yield rig
     for use in rig.tools_used:
         use.result.cancel()

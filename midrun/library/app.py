@@ -20,7 +20,6 @@ from midrun.agent.tools.files import opened, store_file
 from midrun.config import load_settings
 from midrun.errors import UserError
 from midrun.intake import web
-from midrun.intake.channel import Services
 from midrun.intake.posts import NewMessage, Notification, Posts
 from midrun.memory.file_store import Files
 from midrun.memory.values import Attachment, Mode
@@ -68,9 +67,8 @@ class App:
                 until_set(site.stopping, keep_running(site, QUEUES, log.info)), name="midrun", context=Context()
             )
             stack.push_async_callback(_stop, site, work)
-            services = Services(site.pipeline.accept, site.pipeline.store, self._settings.default_agent, site.stopping)
             own = {each.agent: each for each in site.pipeline.channels if each.name == API_CHANNEL}
-            self._running, self._stack = (site, Posts(own, services)), stack.pop_all()
+            self._running, self._stack = (site, Posts(own, site.services)), stack.pop_all()
         return self
 
     async def __aexit__(self, *error: object) -> None:

@@ -8,7 +8,6 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
 from midrun.common.trouble import Trouble
-from midrun.intake.channel import Services
 from midrun.intake.channels import CHANNELS
 from midrun.intake.open_router import OpenRouter
 from midrun.intake.web import JSON_BYTES, bearer_token, same_secret
@@ -31,11 +30,10 @@ def create_app(site: Site) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
-    services = Services(site.pipeline.accept, site.pipeline.store, site.settings.default_agent, site.stopping)
     open_routers = []
     for name, kind in CHANNELS.items():  # First, since routes are tried in order.
         channels = {channel.agent: channel for channel in site.pipeline.channels if channel.name == name}
-        if channels and (router := kind.routes(channels, services)):
+        if channels and (router := kind.routes(channels, site.services)):
             app.include_router(router)
             open_routers += [router] if isinstance(router, OpenRouter) else []
     console.add_to(app)

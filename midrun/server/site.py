@@ -9,6 +9,7 @@ from fastapi import Request
 
 from midrun.common.setting_types import revealed
 from midrun.intake import web
+from midrun.intake.channel import Services
 from midrun.intake.pipeline import Pipeline
 from midrun.memory.database import Database
 from midrun.memory.values import Attachment
@@ -25,6 +26,10 @@ class Site:
     @property
     def db(self) -> Database:
         return self.pipeline.store.db
+
+    @property
+    def services(self) -> Services:
+        return Services(self.pipeline.accept, self.pipeline.store, self.settings.default_agent, self.stopping)
 
     @property
     def token(self) -> str:

@@ -82,9 +82,3 @@ def open_embedder(settings: EmbeddingSettings, stack: AsyncExitStack, leaves_cor
 def download_bytes(settings: EmbeddingSettings) -> int:
     """How much the embedding model has yet to download, as far as that is known."""
     return (local_embedder.download_bytes(settings.model) or 0) if settings.is_local else 0
-
-
-def fetch_embedding_model(settings: EmbeddingSettings) -> None:
-    """Downloads and converts it, unless that is done. This blocks. Raises Outage."""
-    if settings.is_local:
-        local_embedder.fetch(settings.model)

@@ -47,9 +47,5 @@ class HandlerRig(Rig):
 
 
 @pytest.fixture
-async def rig(tmp_path, model, database_url):
-    rig = HandlerRig(tmp_path, model, database_url)
-    yield rig
-    for use in rig.tools_used:
-        use.result.cancel()
-    await rig.stop()
+def rig_class():
+    return HandlerRig

@@ -120,9 +120,24 @@ async def test_conversations_are_kept_for_each_agent_and_operator_with_their_ear
     await expect(said.last).to_have_text("And one more.")
 
     await button(page, "Sign out").click()
-    await page.wait_for_url("**/sign-in*")
+    await expect(page).to_have_url(f"{server.url}/sign-in")
     await sign_in(page, server, "/playground", await add_operator(server, capsys))
     await expect(page.get_by_text("Write the way customers do")).to_be_visible()
+
+
+async def test_a_slow_sign_out_is_not_cut_off_by_the_page_finding_itself_signed_out(serve, page):
+    server = await serve()
+    await sign_in(page, server, "/playground")
+
+    async def answer_after_a_refusal(route):
+        async with page.expect_response(lambda each: each.status == 401 and "part=" in each.url):
+            response = await route.fetch(max_redirects=0)
+        await server.http.get("/healthz")
+        await route.fulfill(response=response)
+
+    await page.route("**/sign-out", answer_after_a_refusal)
+    await button(page, "Sign out").click()
+    await expect(page).to_have_url(f"{server.url}/sign-in")
 
 
 async def test_a_run_is_stopped_and_a_cut_response_sends_nothing_twice(serve, page, model, tmp_path):

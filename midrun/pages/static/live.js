@@ -6,7 +6,7 @@ const live = (() => {
   const latest = new Map(); // by part: its last refresh
   const queued = new Set(); // the parts whose last refresh has not begun
   const tabs = new BroadcastChannel(`midrun ${root}`);
-  let stream, streamRank, takingOver;
+  let stream, streamRank, takingOver, isSigningOut;
 
   /** Answers only with a success. Otherwise it throws what the server said, or leaves for the sign-in page. */
   async function call(url, options) {
@@ -18,9 +18,19 @@ const live = (() => {
   }
 
   function refusal(status, body) {
-    if (status === 401) location.reload();
+    if (status === 401) leaveForSignIn();
     const said = typeof body?.detail === "string" ? body.detail : `The server answered ${status}.`;
     return Object.assign(new Error(status === 413 ? "That is too large to send." : said), { status, despite: body?.despite });
+  }
+
+  /** A reload would cut off a sign-out that is on its way, and show the next person this page. */
+  function leaveForSignIn() {
+    if (!isSigningOut) location.reload();
+  }
+
+  function signOut(form) {
+    isSigningOut = true;
+    form.submit();
   }
 
   function withQuery(url, values) {
@@ -31,7 +41,7 @@ const live = (() => {
 
   async function fetchPart(url, part) {
     const response = await fetch(withQuery(url, { part }));
-    if (response.status === 401) location.reload();
+    if (response.status === 401) leaveForSignIn();
     return new DOMParser().parseFromString(await response.text(), "text/html");
   }
 
@@ -185,5 +195,5 @@ const live = (() => {
   showTimes(document);
   listen();
 
-  return { ask, call, complain, confirmed, fetchPart, patch, refresh, refusal, root, withQuery };
+  return { ask, call, complain, confirmed, fetchPart, patch, refresh, refusal, root, signOut, withQuery };
 })();

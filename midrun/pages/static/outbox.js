@@ -183,7 +183,7 @@ const outbox = (() => {
     event.preventDefault();
     if (unsent.length && !(await live.ask("Sign out?", "Your messages that are not sent yet are lost.", "Sign out"))) return;
     await Promise.allSettled(["drafts", "unsent"].map((store) => stored(store, (opened) => opened.clear())));
-    event.target.submit();
+    live.signOut(event.target);
   });
 
   stored("unsent", (store) => store.getAll()).then((found) => {

@@ -120,7 +120,7 @@ def alert_about_outage(tx: Tx, channel: Channel, notices: Notices, down: Down) -
     """Once, however many processes see it, and however its cause is worded from one request to the next."""
     assert channel.team_chat
     key = SessionKey(channel.agent, "live", channel.name, f"outage:{down.dependency}")
-    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+    with sessions.locked(tx, key) as session:
         last = outbox.last_of_session(tx, session.id)
         if last is None or last.created_at < down.since - OUTAGE_ALERT_GAP:
             text = notices.get("outage", None, dependency=down.dependency, reason=down.cause[:REASON_CHARS])

@@ -1,29 +1,22 @@
-"""Read the text in pictures, locally and on one core.
+"""Read the text in pictures, locally.
 
 RapidOCR finds the lines and reads them. Its bundled model has no Cyrillic, so lines that it is unsure of
 go to Tesseract, where that is installed.
 """
 
 import re
-import threading
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL import Image, ImageChops
 
 from midrun.common.telemetry import disable_onnx_telemetry
 from midrun.media import tesseract
 from midrun.media.errors import MediaError
-from midrun.media.images import MAX_SIDE, TILE_OVERLAP
-from midrun.media.ocr_doubts import DOUBT, mark_doubts
-
-if TYPE_CHECKING:
-    from rapidocr import RapidOCR
-    from rapidocr.ch_ppocr_rec.typings import WordInfo
+from midrun.media.images import TILE_OVERLAP
+from midrun.media.ocr_doubts import DOUBT
 
 UNREAD = "[unread text]"
 
@@ -31,14 +24,11 @@ _READ_SCORE = 0.7
 _SURE_SCORE = 0.97  # "Сумма" read as "CyMMa" still scores 0.96
 _MIN_SIDE = 64  # the detector fails on less
 _MARGIN = 100
-_STEPS_PER_HEIGHT = 6  # the recognizer gives a character's place in these
 _RUSSIAN_WORD = re.compile("[а-яё]{3}", re.IGNORECASE)
 _RUSSIAN_LETTERS = re.compile("[а-яё]{2}", re.IGNORECASE)
 _ACCENTED = re.compile("(?![ëËúùüň])[À-ÖØ-öø-ž]")  # without those that ё and й are taken for
 _CODE = re.compile(r"\b(?=\w*\d)[0-9A-ZАВЕКМНОРСТХ]+\b")
 _LATIN_TWINS = str.maketrans("АВЕКМНОРСТХ", "ABEKMHOPCTX")
-
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -145,59 +135,22 @@ def _continues(upper: Image.Image, lower: Image.Image) -> bool:
     return max(ImageChops.difference(end, start).convert("L").reduce(2).tobytes()) < 40
 
 
-@cache
-def _engine() -> "RapidOCR":
-    disable_onnx_telemetry()
-    from rapidocr import RapidOCR
-
-    return RapidOCR(
-        params={
-            "Global.log_level": "critical",
-            "Global.use_cls": False,  # pictures are upright already, and the classifier flips good lines
-            "Global.use_vertical_padding": False,
-            "Global.return_word_box": True,
-            "Det.limit_type": "max",
-            "Det.limit_side_len": MAX_SIDE,
-            "Rec.rec_batch_num": 1,  # a batch is padded to its longest line
-            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
-            "EngineConfig.onnxruntime.inter_op_num_threads": 1,
-        }
-    )
-
-
 def _find_lines(image: Image.Image, top: int) -> list[_Line]:
-    import numpy as np
+    disable_onnx_telemetry()
+    from midrun.media.ocr_models import find_lines  # It is slow to import, and many servers read no picture.
 
-    with _loading:
-        engine = _engine()
     x, y, right, bottom = _content_box(image)
-    content = image.crop((x, y, max(right, x + _MIN_SIDE), max(bottom, y + _MIN_SIDE)))
-    bgr = np.ascontiguousarray(np.asarray(content)[:, :, ::-1])
-    # Calling the engine itself would drop the lines that it could not read, and we count those.
-    detected, _, recognized, crops = engine.run_ocr_steps(bgr, {})
-    if not crops:
-        return []
-    cut_out = [Image.fromarray(crop[:, :, ::-1]) for crop in crops]
     return [
         _Line(
-            crop=crop,
-            left=x + float(box[:, 0].min()),
-            right=x + float(box[:, 0].max()),
-            middle=top + y + float(box[:, 1].mean()),
-            text=_with_doubts(text, crop, details),
-            score=float(score),
+            crop=found.crop,
+            left=x + float(found.corners[:, 0].min()),
+            right=x + float(found.corners[:, 0].max()),
+            middle=top + y + float(found.corners[:, 1].mean()),
+            text=found.text,
+            score=found.score,
         )
-        for box, crop, text, score, details in zip(
-            detected.boxes, cut_out, recognized.txts, recognized.scores, recognized.word_results, strict=True
-        )
+        for found in find_lines(image.crop((x, y, max(right, x + _MIN_SIDE), max(bottom, y + _MIN_SIDE))))
     ]
-
-
-def _with_doubts(text: str, crop: Image.Image, details: "WordInfo") -> str:
-    step = crop.height / _STEPS_PER_HEIGHT
-    places = [(column + 0.5) * step for word in details.word_cols for column in word]
-    scores = [score for char, score in zip(text, details.confs, strict=False) if not char.isspace()]
-    return mark_doubts(text, crop, places, scores)
 
 
 def _content_box(image: Image.Image) -> tuple[int, int, int, int]:
@@ -218,10 +171,12 @@ def _with_russian(lines: list[_Line]) -> list[_Line]:
     if not tesseract.languages():
         return lines
     sure = [line for line in lines if line.is_sure and DOUBT not in line.text]
-    doubtful = _retry([line for line in lines if not line.is_sure or DOUBT in line.text], _RUSSIAN_LETTERS)
-    if not any(_RUSSIAN_WORD.search(line.text) and line.length > 1.5 for line in doubtful):
+    doubtful = [line for line in lines if not line.is_sure or DOUBT in line.text]
+    long = _retry([line for line in doubtful if line.length > 1.5], _RUSSIAN_LETTERS)  # Most others are icons.
+    if not any(_RUSSIAN_WORD.search(line.text) for line in long):
         return lines
-    return doubtful + _retry(sure, _RUSSIAN_WORD)
+    short = _retry([line for line in doubtful if line.length <= 1.5], _RUSSIAN_LETTERS)
+    return long + short + _retry(sure, _RUSSIAN_WORD)
 
 
 def _retry(lines: list[_Line], evidence: re.Pattern[str]) -> list[_Line]:

@@ -78,10 +78,10 @@ UNCOLLECTED_DAYS = 30
 
 # A title comes with the first message: chats that only ever got a notice have none.
 HAS_MESSAGES = "title != ''"
-# Unindexed. Nearly all sessions have one mode, which SQLite's planner cannot know.
+# Unindexed. Nearly all sessions have one mode, which a planner without statistics cannot know.
 PLAIN_MODE = "mode || ''"
 
-_BY_KEY = "key = ? AND agent = ? AND mode = ? AND channel = ?"
+_BY_KEY = f"key = ? AND agent = ? AND {PLAIN_MODE} = ? AND channel = ?"
 
 
 def find(tx: Tx, key: SessionKey) -> Session | None:
@@ -93,27 +93,34 @@ def with_key(tx: Tx, key: str) -> list[Session]:
 
 
 def ensure(tx: Tx, key: SessionKey) -> int:
-    values = (key.key, key.agent, key.mode, key.channel)
-    while not (found := tx.execute(f"SELECT id FROM sessions WHERE {_BY_KEY}", *values)):
-        tx.execute(
-            "INSERT INTO sessions (key, agent, mode, channel) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            *values,
-        )
-    return int(found[0][0])
+    return _lock_or_create(tx, key).id
 
 
 def lock(tx: Tx, session_id: int) -> Session:
     """Hold the session for the rest of the transaction, so that it is neither changed nor erased."""
-    for_update = " FOR UPDATE" if tx.dialect == "postgres" else ""  # SQLite has one writer at a time
-    if not (found := table.select(tx, f"id = ?{for_update}", session_id)):
+    if not (found := _lock_where(tx, "id = ?", session_id)):
         raise UnknownSession(session_id)
     return found[0]
 
 
+def _lock_or_create(tx: Tx, key: SessionKey) -> Session:
+    values = (key.key, key.agent, key.mode, key.channel)
+    sql = "INSERT INTO sessions (key, agent, mode, channel) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING "
+    while not (found := _lock_where(tx, _BY_KEY, *values)):
+        if created := tx.execute(sql + table.columns, *values):
+            return table.parse(created[0])
+    return found[0]
+
+
+def _lock_where(tx: Tx, where: str, *values: object) -> list[Session]:
+    for_update = " FOR UPDATE" if tx.dialect == "postgres" else ""  # SQLite has one writer at a time
+    return table.select(tx, where + for_update, *values)
+
+
 @contextmanager
-def locked(tx: Tx, session_id: int) -> Iterator[Session]:
-    """Hold the session, and save the changes made to it."""
-    session = lock(tx, session_id)
+def locked(tx: Tx, which: int | SessionKey) -> Iterator[Session]:
+    """Hold the session, and save the changes made to it. One that is named by its key is begun if need be."""
+    session = _lock_or_create(tx, which) if isinstance(which, SessionKey) else lock(tx, which)
     before = vars(session).copy()
     yield session
     if session.mode == "live" and (session.flag or session.held_by or before["flag"]):

@@ -63,7 +63,7 @@ def reply(
 
 def replied_elsewhere(tx: Tx, key: SessionKey, item: Item) -> None:
     """A person has answered in the messenger's own app. Like any reply, that takes the conversation over."""
-    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+    with sessions.locked(tx, key) as session:
         if inbox.by_item_id(tx, session.id, item.id):
             return
         sessions.record_arrival(session, item.title, session.max_messages)

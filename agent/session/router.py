@@ -42,7 +42,7 @@ class Receipt:
 
 def accept(tx: Tx, key: SessionKey, item: Item, limits: Limits, notice: str | None = None) -> Receipt:
     """Store an item. The `notice` goes to its sender, unless the item is a repeat. Raises BacklogFull."""
-    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+    with sessions.locked(tx, key) as session:
         if known := inbox.by_item_id(tx, session.id, item.id):
             delivered = known.joined or _is_delivered(tx, session, known.id)
             return Receipt(session.id, delivered, inbox.count_waiting(tx, session.id), repeat=True)
@@ -78,7 +78,7 @@ def mark_ready(tx: Tx, pending: Message, content: Content) -> None:
 
 def send_notice(tx: Tx, key: SessionKey, address: str, text: str, *, unless_last: Collection[str] = ()) -> None:
     """Send a notice that is no part of the conversation. It is dropped if the last reply was one of `unless_last`."""
-    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+    with sessions.locked(tx, key) as session:
         last = outbox.last_of_session(tx, session.id)
         if last is None or last.body.text not in unless_last:
             outbox.add(tx, session, address, outbox.Body(text, "notice"))
@@ -86,7 +86,7 @@ def send_notice(tx: Tx, key: SessionKey, address: str, text: str, *, unless_last
 
 def notify(tx: Tx, key: SessionKey, item: Item) -> None:
     """Speak first: send the item, and keep it in history. A repeat of its id is dropped."""
-    with sessions.locked(tx, sessions.ensure(tx, key)) as session:
+    with sessions.locked(tx, key) as session:
         if inbox.by_item_id(tx, session.id, item.id):
             return
         sessions.record_arrival(session, None, session.max_messages)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from midrun.memory.database import StoreError, Tx
 from midrun.memory.file_store import Files
-from midrun.memory.postgres.database import PostgresTx, storable
+from midrun.memory.postgres.connection import storable
+from midrun.memory.postgres.database import PostgresTx
 from midrun.memory.postgres.store import upload
 from midrun.memory.store import DATABASE_FILE, FILES_FOLDER
 

@@ -16,6 +16,7 @@ from midrun.common.breaker import Breaker
 from midrun.common.retry import retry
 from midrun.memory import schema
 from midrun.memory.database import Job, P, Signals, StoreError, T, Topic, Tx
+from midrun.memory.postgres.connection import Connection
 from midrun.memory.postgres.queue import CONNECTION_OPTIONS, defer
 
 CONNECTIONS = 10
@@ -37,24 +38,18 @@ class PostgresTx:
     dialect: Literal["sqlite", "postgres"] = "postgres"
     is_searched = True
 
-    def __init__(self, connection: psycopg.Connection) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.announcements: set[str] = set()
 
     def execute(self, sql: str, *params: object) -> list[Any]:
-        cursor = self.connection.execute(sql.replace("?", "%s").encode(), [storable(each) for each in params])
-        return cursor.fetchall() if cursor.rownumber is not None else []
+        return self.connection.run(sql, params)
 
     def defer(self, job: Job) -> None:
         defer(self.connection, job)
 
     def announce(self, topic: Topic, key: object) -> None:
         self.announcements.add(f"{topic} {key}")
-
-
-def storable(value: object) -> object:
-    """A text column cannot hold NUL. Messages keep theirs, since JSON escapes it."""
-    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
 class PostgresDatabase:
@@ -72,9 +67,10 @@ class PostgresDatabase:
             raise _failure(error) from None
         self._pool = ConnectionPool(
             url,
+            connection_class=Connection,
             min_size=2,
             max_size=CONNECTIONS,
-            kwargs={"autocommit": True, **CONNECTION_OPTIONS},
+            kwargs={"autocommit": True, "prepare_threshold": None, **CONNECTION_OPTIONS},
             configure=_configure,
             open=True,
         )
@@ -140,11 +136,10 @@ class PostgresDatabase:
         committing = False
         try:
             with self._pool.connection(max(deadline - time.monotonic(), 1)) as connection:
-                connection.execute(begin.encode())
+                connection.run(begin)
                 result = work(tx := PostgresTx(connection))
-                if tx.announcements:
-                    tx.execute("SELECT pg_notify(?, each) FROM unnest(?::text[]) each", _SIGNALS, [*tx.announcements])
                 committing = True
+                connection.commit_and_notify(_SIGNALS, tx.announcements)
             return result
         except psycopg.Error as error:
             # A commit whose answer was lost may have happened, so only the caller can repeat it safely.

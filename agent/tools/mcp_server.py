@@ -143,7 +143,8 @@ class McpServer:
         spec = ToolSpec(tool_name(listed.name), listed.description or "", listed.input_schema)
         read_only = self.options.read_only.get(listed.name, hinted)
         tool = Tool(spec, partial(self._call, listed.name), read_only, self.options.timeout, prepare=self._alive)
-        if listed.name in self.options.approve:
+        # A name that the server lacks may be a slip for any of its tools, which must not run without approval.
+        if listed.name in self.options.approve or not (read_only or set(self.options.approve) <= set(self.names)):
             tool = replace(tool, read_only=False, needs_approval=lambda _: True)
         return tool if tool.read_only else replace(tool, check=partial(_checked, listed.input_schema))
 

@@ -99,7 +99,8 @@ async def _check_mcp(label: str, settings: McpSettings) -> Finding:
             else "Check its url and headers, and that it runs."
         )
         return Finding("FAIL", subject, server.problem, fix)
-    if unknown := [name for name in [*(settings.tools or []), *settings.read_only] if name not in server.names]:
+    named = [*(settings.tools or []), *settings.read_only, *settings.approve]
+    if unknown := [name for name in named if name not in server.names]:
         return Finding(
             "FAIL", subject, f"it has no tool named {unknown[0]}", f"Its tools are: {', '.join(server.names)}."
         )

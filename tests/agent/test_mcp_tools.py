@@ -4,8 +4,11 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from midrun.agent.session import run_transactions
 from midrun.agent.tools import step
+from midrun.memory import approvals
 from tests.fakes.callback import Callback
 from tests.fakes.server import wait_for
 from tests.rig import KEY
@@ -101,3 +104,11 @@ async def test_an_objection_that_arrives_while_the_server_reconnects_holds_the_c
         await rig.send("No, do not")
         may_start.set()
         assert (await model.next_call()).results[-1] == step.SKIPPED
+
+
+@pytest.mark.parametrize("name", ["orders.reserve", "orders.resreve"])
+async def test_a_call_waits_for_approval_also_where_its_name_was_mistyped(rig, name):
+    await rig.start(mcp={"shop": STDIO | {"approve": [name]}})
+    counted, reserved = await results_of(rig, ("stock", TEA), ("orders_reserve", TEA))
+    [waiting] = await rig.db.read(approvals.waiting)
+    assert (counted, waiting.tool, "reserved" in reserved) == ("3 of tea", "orders_reserve", False)

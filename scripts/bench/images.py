@@ -1,4 +1,4 @@
-"""Measure photo speed against plain Pillow, and how much of a screenshot's text survives.
+"""Measure photo speed against plain Pillow, and how much of a screenshot's text is read, and how fast.
 
 python -m scripts.bench.images FOLDER [--only speed|text]
 
@@ -69,11 +69,16 @@ def words(text: str) -> Counter[str]:
 def report_text(folder: Path) -> None:
     # The baseline is stock RapidOCR, allowed to see the original at its full size.
     stock = RapidOCR(params={"Global.log_level": "critical", "Global.max_side_len": 10_000})
-    print("| Screenshot | Pictures | Words in the original | Found after normalizing | Share |")
-    print("|---|---|---|---|---|")
+    print("| Screenshot | Pictures | Words in the original | Found after normalizing | Share | Stock, s | midrun, s |")
+    print("|---|---|---|---|---|---|---|")
     total = total_found = 0
+    all_stock = all_ours = 0.0
+    stock(first := min((folder / "screenshots").iterdir()))  # Both load their models at first use.
+    read_text([first])
     for path in sorted((folder / "screenshots").iterdir()):
+        began = time.perf_counter()
         result = stock(Image.open(path).convert("RGB"))
+        stock_seconds, began = time.perf_counter() - began, time.perf_counter()
         assert isinstance(result, RapidOCROutput)
         original = words(" ".join(result.txts or ()))
         with tempfile.TemporaryDirectory() as scratch:
@@ -82,10 +87,13 @@ def report_text(folder: Path) -> None:
                 tiles.append(Path(scratch, str(index)))
                 tiles[-1].write_bytes(picture.data)
             found = (original & words(read_text(tiles).text)).total()
-        print(f"| {path.name} | {len(tiles)} | {original.total()} | {found} | {found / original.total():.1%} |")
+        seconds = time.perf_counter() - began
+        counts = f"{len(tiles)} | {original.total()} | {found} | {found / original.total():.1%}"
+        print(f"| {path.name} | {counts} | {stock_seconds:.2f} | {seconds:.2f} |")
+        all_stock, all_ours = all_stock + stock_seconds, all_ours + seconds
         total += original.total()
         total_found += found
-    print(f"| All | | {total} | {total_found} | {total_found / total:.1%} |")
+    print(f"| All | | {total} | {total_found} | {total_found / total:.1%} | {all_stock:.1f} | {all_ours:.1f} |")
 
 
 def main() -> None:

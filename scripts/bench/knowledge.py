@@ -4,27 +4,21 @@
   xquad   XQuAD's questions, within a language and across languages
   speed   a folder of 20,000 passages
 
-Each is measured for the former full-text search, taken from the repository's history, for today's words alone, and
-for words and meaning. In `speed`, passages get random vectors, which take as long to search as real ones and spare
-half an hour of embedding. Its questions are embedded for real.
+The first two are measured for words alone, and for words and meaning. In `speed`, passages get random vectors, which
+take as long to search as real ones and spare half an hour of embedding. Its questions are embedded for real.
 """
 
 import asyncio
 import json
 import random
-import subprocess
-import sys
 import tempfile
 import time
 import tomllib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import cache
 from pathlib import Path
 from statistics import mean, median, quantiles
-from types import ModuleType
 from typing import Any
-from unittest.mock import Mock, patch
 
 import numpy as np
 
@@ -36,13 +30,11 @@ from midrun.agent.knowledge.meanings import IN_A_COMMAND, MeaningIndex
 from midrun.agent.knowledge.search import Knowledge
 from midrun.agent.knowledge.settings import DEFAULT_MODEL
 from midrun.common.breaker import Breaker
-from midrun.intake.knowledge_files import MAX_CHARS, KnowledgeFiles
-from midrun.media.documents import read_document
+from midrun.intake.knowledge_files import KnowledgeFiles
 from midrun.memory.knowledge_cache import KnowledgeCache
 from scripts.stage import parser, print_table
 
-FORMER_COMMIT = "4b46ae0"
-FORMER, WORDS, BOTH = SEARCHES = ("Former search", "Words alone", "Words and meaning")
+WORDS, BOTH = SEARCHES = ("Words alone", "Words and meaning")
 LANGUAGES = ("en", "de", "es", "ru")
 FILLER = "Filler"
 
@@ -63,27 +55,8 @@ class Sparing:
         return np.array([self.known[text] for text in texts])
 
 
-@cache
-def former() -> ModuleType:
-    """The built-in responder's module as it was, with the search that it imports."""
-    with patch.dict(sys.modules):
-        for path in ("memory/words", "memory/passages", "agent/tools/knowledge", "agent/loop/builtin_responder"):
-            name = f"midrun.{path.replace('/', '.')}"
-            module = sys.modules[name] = ModuleType(name)
-            exec(subprocess.check_output(["git", "show", f"{FORMER_COMMIT}:{path}.py"]), vars(module))
-    return module
-
-
-async def former_answer(knowledge: Any, question: str) -> Any:
-    message = Mock(item=Mock(text=question))
-    return await former().BuiltinResponder(knowledge, None)._clear_match(message)
-
-
 @asynccontextmanager
-async def opened(search: str, folder: Path, embedder: Embedder) -> AsyncIterator[Any]:
-    if search == FORMER:
-        yield former().Knowledge(folder, lambda path: read_document(path, MAX_CHARS).text)
-        return
+async def opened(search: str, folder: Path, embedder: Embedder) -> AsyncIterator[Knowledge]:
     kept = KnowledgeCache(folder / ".cache" / "knowledge.db")
     meanings = MeaningIndex(embedder, kept, Breaker("embeddings"), IN_A_COMMAND) if search == BOTH else None
     async with AsyncExitStack() as stack:
@@ -100,7 +73,7 @@ def written(folder: Path, texts: Sequence[str]) -> Path:
     return folder
 
 
-async def places(knowledge: Any, questions: Sequence[tuple[str, int]]) -> list[int]:
+async def places(knowledge: Knowledge, questions: Sequence[tuple[str, int]]) -> list[int]:
     """Where each question's file comes among the first five passages, from 0; or 5."""
     found = [[each.source for each in await knowledge.search(question, 5)] for question, _ in questions]
     wanted = [f"{number}.md" for _, number in questions]
@@ -118,9 +91,8 @@ async def pages(scratch: Path, embedder: Embedder, name: str) -> None:
         async with opened(search, folder, embedder) as knowledge:
             found = await places(knowledge, questions)
             finding.append([search, *(sum(place < first for place in found) for first in (1, 3, 5))])
-            answer = former_answer if search == FORMER else clear_answer
             for kind, some in (each for each in asked.items() if each[1]):
-                quoted = [(await answer(knowledge, question), number) for question, number in some]
+                quoted = [(await clear_answer(knowledge, question), number) for question, number in some]
                 are_right = [passage.source == f"{number}.md" for passage, number in quoted if passage]
                 quoting.append([search, f"{kind} ({len(some)})", sum(are_right), are_right.count(False)])
     print_table([f"{len(questions)} paraphrases, {len(data['page'])} pages", "First", "In three", "In five"], finding)
@@ -161,25 +133,21 @@ async def speed(scratch: Path, embedder: Sparing, data: Path, passages: int) -> 
     print(f"Model ready in {loaded - began:.1f} s; {64 / (time.perf_counter() - loaded):.0f} passages a second\n")
     async with opened(BOTH, folder, embedder) as knowledge:
         await knowledge.search("first start")
-    rows = []
-    for search in (FORMER, BOTH):
-        embedder.known = {"Hello": embedder.known["Hello"]}
-        async with opened(search, folder, embedder) as knowledge:
-            restart = await timed(knowledge, "restart")
-            await asyncio.sleep(2)  # A folder is looked at only so often.
-            (folder / "0.md").write_text(f"# {FILLER}\n\n{search}")
-            change = await timed(knowledge, "change")
-            if search == BOTH:
-                knowledge.watch()
-            spent = time.process_time()
-            times = [await timed(knowledge, question) * 1000 for question in questions]
-            spent = (time.process_time() - spent) * 1000 / len(questions)
-        figures = [median(times), quantiles(times, n=20)[-1], spent, restart, change]
-        rows.append([search, *(f"{each:.1f}" for each in figures)])
-    print_table([f"{passages:,} passages", "Median, ms", "95%, ms", "CPU, ms", "Restart, s", "One change, s"], rows)
+    async with opened(BOTH, folder, embedder) as knowledge:
+        restart = await timed(knowledge, "restart")
+        await asyncio.sleep(2)  # A folder is looked at only so often.
+        (folder / "0.md").write_text(f"# {FILLER}\n\nChanged")
+        change = await timed(knowledge, "change")
+        knowledge.watch()
+        spent = time.process_time()
+        times = [await timed(knowledge, question) * 1000 for question in questions]
+        spent = (time.process_time() - spent) * 1000 / len(questions)
+    figures = [median(times), quantiles(times, n=20)[-1], spent, restart, change]
+    row = [f"{passages:,}", *(f"{each:.1f}" for each in figures)]
+    print_table(["Passages", "Median, ms", "95%, ms", "CPU, ms", "Restart, s", "One change, s"], [row])
 
 
-async def timed(knowledge: Any, question: str) -> float:
+async def timed(knowledge: Knowledge, question: str) -> float:
     began = time.perf_counter()
     await knowledge.search(question, 5)
     return time.perf_counter() - began

@@ -14,7 +14,7 @@ from midrun.intake import presses
 from midrun.intake.channel import Arrival, Channel, ChatMoved, Incoming, Outcome, Refusal, Typing, Undelivered
 from midrun.intake.delivery import give_up_late
 from midrun.intake.session_keys import BadKey, KeyTemplate, Origin
-from midrun.memory import inbox, outbox, sessions
+from midrun.memory import erased, inbox, outbox, sessions
 from midrun.memory.database import Database, StoreError, Tx
 from midrun.memory.values import SessionKey
 
@@ -93,7 +93,7 @@ class Admission:
 
     def _store_message(self, tx: Tx, channel: Channel, arrival: Incoming, is_admin: bool) -> Outcome:
         origin, item = arrival.origin, arrival.item
-        if arrival.is_follow_up and not self._goes_on(tx, channel, arrival):
+        if erased.has(tx, item) or (arrival.is_follow_up and not self._goes_on(tx, channel, arrival)):
             return None
         if not _is_allowed(tx, channel, origin):
             return self._refuse(tx, channel, arrival, f"stranger:{origin.sender.id}", Refusal("not_allowed"))

@@ -28,7 +28,6 @@ class Alerts:
         self._db = db
         self._notices = notices
         self._channel = channel
-        self._address = chat.address
         self._remind_after = chat.remind_after
         self._about = about
 
@@ -64,11 +63,7 @@ class Alerts:
                 conversation="\n".join(list(filter(None, lines))[-QUOTED_LINES:]),
             )
             buttons = (self._notices.get("approve", None), self._notices.get("reject", None))
-            self._send(tx, session, outbox.Body(text, "alert", buttons=buttons, approval=approval.id))
-
-    def _send(self, tx: Tx, session: Session, body: outbox.Body) -> None:
-        """It quotes the session, so it is kept with it, and erased with it."""
-        outbox.add(tx, replace(session, agent=self._channel.agent, channel=self._channel.name), self._address, body)
+            tell_team(tx, self._channel, session, outbox.Body(text, "alert", buttons=buttons, approval=approval.id))
 
     async def _watch_flags(self) -> None:
         with self._db.signals.watch("flag") as flagged:
@@ -102,7 +97,13 @@ class Alerts:
             text = self._notices.get(
                 name, None, title=_title(session), minutes=minutes, reason=(session.flag or "")[:REASON_CHARS]
             )
-            self._send(tx, session, outbox.Body(text, "alert"))
+            tell_team(tx, self._channel, session, outbox.Body(text, "alert"))
+
+
+def tell_team(tx: Tx, channel: Channel, about: Session, body: outbox.Body) -> None:
+    """It quotes the session, so it is kept with it, and erased with it."""
+    assert channel.team_chat
+    outbox.add(tx, replace(about, agent=channel.agent, channel=channel.name), channel.team_chat.address, body)
 
 
 def _title(session: Session) -> str:

@@ -79,7 +79,7 @@ class Reader:
                 content, pictures = await self._threads[content.kind].run(lambda _: _open_file(content, path))
         except (MediaError, OwnFault) as error:
             return replace(content, error=str(error))
-        images = [await (into or self._files).add_bytes(each.data, _suffix(each)) for each in pictures]
+        images = [await (into or self._files).add_bytes(each.data, each.suffix) for each in pictures]
         content = replace(content, images=tuple(images))
         return await self.read_images(content) if ocr and content.needs_ocr else content
 
@@ -195,7 +195,3 @@ def _open_file(content: Content, path: Path) -> tuple[Content, list[Picture]]:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
-
-def _suffix(picture: Picture) -> str:
-    return ".png" if picture.mime == "image/png" else ".jpg"

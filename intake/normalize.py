@@ -86,7 +86,7 @@ class Normalizer:
         session, likely = await self._db.read(_surroundings, message)
         sender = (session.channel, message.item.sender.id or session.id)
         share = self._shares.setdefault(sender, asyncio.Semaphore(FILES_AT_ONCE_PER_SENDER))
-        stored = message.content.file if file.source else file.identity
+        stored = message.stored_file
         try:
             async with share, self._quarantine.slot(message.attempts), counted_attempt(self._db, message):
                 with working_for(sender):

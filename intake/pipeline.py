@@ -20,7 +20,7 @@ from midrun.intake.image_text import ImageTexts
 from midrun.intake.normalize import Normalizer
 from midrun.intake.typing_indicator import TypingIndicator
 from midrun.memory.database import Job
-from midrun.memory.sqlite import EmbeddedDatabase
+from midrun.memory.sqlite.embedded import EmbeddedDatabase
 from midrun.memory.store import Store, unfinished_jobs
 
 log = EventLog("midrun.intake")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from midrun.agent.session import approvals
+from midrun.intake.alerts import tell_team
 from midrun.intake.channel import Channel, Incoming, Refusal
 from midrun.memory import outbox, sessions
 from midrun.memory.approvals import still_open
@@ -44,6 +45,5 @@ def decide(tx: Tx, channel: Channel, item: Item, press: Press, alert: Reply) -> 
         if any(each.id == alert.body.approval and each.state == "waiting" for each in still_open(tx, alert.session_id)):
             return Refusal("not_accepted", outcome)  # Its buttons have to stay.
     with sessions.locked(tx, alert.session_id) as session:
-        on_this_channel = replace(session, agent=channel.agent, channel=channel.name)
-        outbox.add(tx, on_this_channel, alert.address, outbox.Body(f"#{alert.body.approval} {outcome}", "alert"))
+        tell_team(tx, channel, session, outbox.Body(f"#{alert.body.approval} {outcome}", "alert"))
     return None

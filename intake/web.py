@@ -12,9 +12,10 @@ from starlette.datastructures import FormData, UploadFile
 
 from midrun.agent.session.router import ALBUM_SIZE, Receipt
 from midrun.intake.channel import Outcome
+from midrun.intake.payloads import kind_of
 from midrun.memory.file_store import CHUNK_BYTES, Files, TooLarge
 from midrun.memory.outbox import Reply
-from midrun.memory.values import Attachment, Item, Kind
+from midrun.memory.values import Attachment, Item
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -147,9 +148,7 @@ async def _store(file: UploadFile, files: Files, max_mb: int) -> Attachment:
         name = await files.add(chunks(), max_mb * 1_000_000)
     except TooLarge as error:
         raise HTTPException(413, f"file: {error}") from None
-    kinds: dict[str, Kind] = {"audio": "voice", "video": "voice", "image": "image"}
-    kind = kinds.get((file.content_type or "").partition("/")[0], "file")
-    return Attachment(name, name=(file.filename or "")[:255], kind=kind, size=file.size)
+    return Attachment(name, name=(file.filename or "")[:255], kind=kind_of(file.content_type or ""), size=file.size)
 
 
 def _explained(error: Any) -> str:

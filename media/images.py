@@ -59,6 +59,10 @@ class Picture:
     width: int
     height: int
 
+    @property
+    def suffix(self) -> str:
+        return ".png" if self.mime == "image/png" else ".jpg"
+
 
 def prepare_image(path: Path, inspect: Inspect | None = None) -> list[Picture]:
     """Return one picture, the overlapping tiles of a tall screenshot from the top down, or a TIFF's pages."""

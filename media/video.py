@@ -1,7 +1,7 @@
 """A few frames that between them show what a video or screen recording does."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -13,9 +13,9 @@ from PIL import Image, ImageChops
 
 from midrun.media.barcodes import Barcodes
 from midrun.media.child import run_in_child
+from midrun.media.containers import open_recording
 from midrun.media.errors import MediaError, parsing
 from midrun.media.images import MAX_SIDE, Picture, encode
-from midrun.media.speech.audio import CONTAINERS
 
 MAX_FRAMES = 5
 MAX_FRAME_PIXELS = 40_000_000
@@ -56,7 +56,7 @@ class _Frame:
 def tracks_of(path: Path) -> Tracks:
     """A file that cannot be opened is taken for sound, whose reader names the cause."""
     try:
-        with _open(path) as container:
+        with open_recording(path) as container:
             return Tracks(bool(_moving_pictures(container)), bool(container.streams.audio))
     except (av.FFmpegError, OSError):
         return Tracks(has_picture=False, has_sound=True)
@@ -64,18 +64,6 @@ def tracks_of(path: Path) -> Tracks:
 
 def read_frames(path: Path) -> Frames:
     return run_in_child(partial(take_frames, path.resolve(), Barcodes()), "video")
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[InputContainer]:
-    # Given an open file, no name and no protocol, FFmpeg can read nothing but that file.
-    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
-    with (
-        path.open("rb") as named,
-        open(named.fileno(), "rb", closefd=False) as file,
-        av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
-    ):
-        yield container
 
 
 def _moving_pictures(container: InputContainer) -> list[av.VideoStream]:
@@ -93,9 +81,9 @@ def take_frames(path: Path, barcodes: Barcodes) -> Frames:
     candidates = []
     with parsing("video"):
         # From the packets, since a browser's recording states no length and has no index.
-        with _open(path) as container:
+        with open_recording(path) as container:
             count, keyframes, start, end = _survey(container)
-        with _open(path) as container:
+        with open_recording(path) as container:
             for frame in _sample(container, count, keyframes):
                 image = frame.to_image().rotate(frame.rotation, expand=True)  # type: ignore[no-untyped-call]
                 barcodes.scan(image)

@@ -1,11 +1,10 @@
 """What is known about a conversation's customer."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 from midrun.common.redaction import without_secret_keys
-from midrun.memory import inbox, names, sessions
+from midrun.memory import contexts, inbox, names, sessions
 from midrun.memory.database import Tx
 from midrun.memory.sessions import HAS_MESSAGES, PLAIN_MODE, Session
 from midrun.memory.values import Sender
@@ -30,14 +29,11 @@ class Details:
 def of(tx: Tx, session: Session) -> Details:
     recent = inbox.newest(tx, session.id, _LOOK_BACK)
     sender = next((each.item.sender for each in recent if each.item.role == "customer"), None)
-    facts = tx.execute(
-        "SELECT facts FROM contexts WHERE session_id = ? AND sender_id = ?", session.id, sender.id if sender else ""
-    )
     first = inbox.table.first(tx, "session_id = ? ORDER BY id", session.id)
     same_chat = f"key = ? AND channel = ? AND {PLAIN_MODE} = ? AND id != ? AND {HAS_MESSAGES} ORDER BY id LIMIT ?"
     return Details(
         sender,
-        without_secret_keys(json.loads(facts[0][0])) if facts else {},
+        without_secret_keys(contexts.of_sender(tx, session.id, sender.id if sender else "")),
         first.accepted_at if first else None,
         tx.execute("SELECT count(*) FROM inbox WHERE session_id = ?", session.id)[0][0],
         [name for name in names.of_session(tx, session.id, _MOST_LISTED) if name != session.title],

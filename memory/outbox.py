@@ -42,6 +42,11 @@ class Body:
         """What a quote of it says."""
         return self.text or ", ".join(file.name for file in self.files)
 
+    @property
+    def is_markdown(self) -> bool:
+        """Only the agent writes it: an operator's asterisks, or a name in a notice, stay as they are."""
+        return self.kind == "answer"
+
     def with_buttons_as_list(self) -> "Body":
         if not self.buttons:
             return self

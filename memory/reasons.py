@@ -17,6 +17,7 @@ _KINDS = {
     "A reply is held up": "An outage",
     "Nobody decided in time": "An approval expired",
     "was approved, but expired": "An approval expired",
+    "was approved, but NOT run": "An approved call was not run",
     "Back in the queue": None,
 }
 

@@ -6,10 +6,11 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from midrun.memory import file_links, inbox, reading_cache, search, sessions
+from midrun.memory import erased, file_links, inbox, reading_cache, search, sessions
 from midrun.memory.database import Database, Job, StoreError, Tx
 from midrun.memory.file_store import Files
-from midrun.memory.sqlite import ScratchDatabase, SqliteDatabase
+from midrun.memory.sqlite.database import SqliteDatabase
+from midrun.memory.sqlite.scratch import ScratchDatabase
 
 DATABASE_FILE = "midrun.db"
 FILES_FOLDER = "files"
@@ -77,6 +78,7 @@ class Store:
     async def drop_strays(self, stored_before: float) -> None:
         """Remove the files and transcripts that a crash has left without a session."""
         await self.db.write(file_links.drop_old_claims)
+        await self.db.write(erased.forget_old)
         await self._remove_files(await self.files.stored_before(stored_before))
         if await self.db.write(reading_cache.drop_unlinked):
             await self.db.scrub()
@@ -104,6 +106,7 @@ def _erase(tx: Tx, session_id: int, idle_since: float | None) -> list[str]:
     # The session goes first: that takes its lock, and fails the next write of a run in progress.
     if not tx.execute(f"DELETE FROM sessions WHERE id = ? AND {where} RETURNING id", session_id, *values):
         return []
+    erased.remember(tx, session_id)
     search.remove_session(tx, session_id)
     for table in _SESSION_TABLES:
         tx.execute(f"DELETE FROM {table} WHERE session_id = ?", session_id)

@@ -179,6 +179,15 @@ class Message:
         return self.item.role == "customer" and not self.passive
 
     @property
+    def typed_and_spoken(self) -> str:
+        return f"{self.item.text} {self.content.text if self.content.kind == 'voice' else ''}".strip()
+
+    @property
+    def stored_file(self) -> str | None:
+        """An upload is stored from the start, and a channel's file once it is downloaded."""
+        return self.item.file.identity if self.item.file and self.item.file.source is None else self.content.file
+
+    @property
     def words(self) -> str:
         """All that was typed, said or shown."""
         return "\n".join(filter(None, [self.item.text, self.content.words]))

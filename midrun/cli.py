@@ -105,9 +105,7 @@ def replay(
         record,
         playback,
     )
-    if (playback or estimate or no_model) and not os.environ.get("MIDRUN_MODEL__API_KEY"):
-        os.environ["MIDRUN_MODEL__API_KEY"] = "no-model-is-called"  # The settings demand a key for a named model.
-    _run(replay(_settings(config), options))
+    _run(replay(_settings(config, needs_key=options.calls_model), options))
 
 
 @app.command()
@@ -271,14 +269,14 @@ def revoke_operator(name: OperatorName, config: Config = None) -> None:
     _run(revoke(_settings(config), name))
 
 
-def _settings(path: Path | None, *, serving: bool = False) -> "Settings":
+def _settings(path: Path | None, *, serving: bool = False, needs_key: bool = True) -> "Settings":
     from midrun import logs
     from midrun.common.proxies import SCHEMES, unusable_proxy
     from midrun.config import load_settings, secrets_of
 
     if variable := unusable_proxy():
         raise UserError(f"{variable} must begin with one of {', '.join(f'{each}://' for each in SCHEMES)}")
-    settings = load_settings(path)
+    settings = load_settings(path, needs_key=needs_key)
     logs.set_up(secrets_of(settings), structured=serving)
     return settings
 

@@ -24,23 +24,25 @@ class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True)
 
 
-def load_settings(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(path: Path | None, overrides: Mapping[str, Any] | None = None, *, needs_key: bool = True) -> Settings:
     """Without a path, the working folder's file is read if there is one. `overrides` go over file and variables."""
     if path is None and not Path(FILE_NAME).exists():
-        return parse_settings("", Path(FILE_NAME), overrides)
+        return parse_settings("", Path(FILE_NAME), overrides, needs_key=needs_key)
     path = path or Path(FILE_NAME)
     try:
-        return parse_settings(path.read_text("utf-8-sig"), path, overrides)
+        return parse_settings(path.read_text("utf-8-sig"), path, overrides, needs_key=needs_key)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def parse_settings(text: str, path: Path, overrides: Mapping[str, Any] | None = None) -> Settings:
+def parse_settings(
+    text: str, path: Path, overrides: Mapping[str, Any] | None = None, *, needs_key: bool = True
+) -> Settings:
     try:
         values = _merged(_merged(tomllib.loads(text), _from_environment()), overrides or {})
-        return Settings.model_validate(values, context={"folder": path.resolve().parent})
+        return Settings.model_validate(values, context={"folder": path.resolve().parent, "needs_key": needs_key})
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
     except ValidationError as error:

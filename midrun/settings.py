@@ -27,7 +27,17 @@ from midrun.agent.knowledge.settings import EmbeddingSettings
 from midrun.agent.models.settings import ModelSettings
 from midrun.agent.notices import DEFAULTS
 from midrun.agent.opening_hours import OpeningHours
-from midrun.common.setting_types import LocalPath, Name, Names, Secret, Section, Url, beside_the_file, listed
+from midrun.common.setting_types import (
+    LocalPath,
+    ModelOrFolder,
+    Name,
+    Names,
+    Secret,
+    Section,
+    Url,
+    beside_the_file,
+    listed,
+)
 from midrun.intake.channel import ChannelSettings
 from midrun.intake.channels import CHANNELS, ChannelTables
 from midrun.intake.session_keys import KeyTemplate
@@ -36,19 +46,13 @@ from midrun.media.speech.interface import ALIASES, SIZES
 
 class SpeechSettings(Section):
     engine: Literal["auto", "parakeet", "whisper"] = "auto"
-    model: str = "small"
+    model: ModelOrFolder = "small"
     language: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     vocabulary: Names = []
     preload: bool = False
     base_url: Url | None = None
     api_key: Secret | None = None
-
-    @field_validator("model")
-    @classmethod
-    def _folder_beside_the_file(cls, model: str, info: ValidationInfo) -> str:
-        folder = beside_the_file(Path(model), info)
-        return str(folder) if (folder / "config.json").is_file() else model
 
     @field_validator("language")
     @classmethod
@@ -149,6 +153,10 @@ class Settings(ChannelTables):
     def default_agent(self) -> str:
         return "default" if "default" in self.agents else next(iter(self.agents))
 
+    @property
+    def hours(self) -> OpeningHours:
+        return OpeningHours(self.opening_hours, self.timezone)
+
     def model_of(self, agent: str) -> ModelSettings:
         """An agent's own model settings go over the shared ones, unless they name another server."""
         own = self.agents[agent].model
@@ -211,14 +219,13 @@ class Settings(ChannelTables):
         return notices
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _consistent(self, info: ValidationInfo) -> Self:
         for name, agent in self.agents.items():
             if unknown := [other for other in agent.agents if other not in self.agents]:
                 raise ValueError(f"agents.{name}.agents: there is no agent named {unknown[0]!r}")
             if own := [other for other in agent.agents if self.agents[other].handler]:
                 raise ValueError(f"agents.{name}.agents: {own[0]!r} has a handler, and so cannot serve as a tool")
-            model = self.model_of(name)
-            if model.name not in (None, "local") and not model.base_url and not model.api_key:
+            if self.model_of(name).lacks_key and (info.context or {}).get("needs_key", True):
                 raise ValueError("model.name needs model.api_key (for OpenAI) or model.base_url (for another server)")
         try:
             _ = self.agents_in_order

@@ -20,6 +20,7 @@ from midrun.agent.loop.briefing import Briefing
 from midrun.agent.loop.model_loop import ModelLoop
 from midrun.agent.loop.prompts import MAX_IMAGES, Limits, Prompts
 from midrun.agent.models.base import Context, ModelError, Response, UserTurn
+from midrun.agent.models.daily_cap import DailyCap
 from midrun.agent.models.settings import ModelSettings
 from midrun.agent.run import Run
 from midrun.agent.tools.base import Tool, Toolbox
@@ -39,6 +40,7 @@ class FrameworkAgent:
     prompts: Prompts
     model: ModelSettings
     """For its price, its retries in test mode and the size of a request."""
+    cap: DailyCap | None
     breaker: Breaker
     new_briefing: Callable[[], Briefing]
     max_steps: int
@@ -81,6 +83,7 @@ class _Bridge:
         self._request = Request(run)
         self._attempt: Attempt | None = None
         self._held: list[HeldCall] = []
+        self._tokens_counted = run.log.usage.total_tokens
         self._goes_on_at: tuple[int, bool] | None = None
         self._left_to_model: set[tuple[str, str]] = set()
 
@@ -88,10 +91,16 @@ class _Bridge:
         return tools_for(self._held)
 
     async def respond(self, context: Context) -> Response:
+        if cap := self._agent.cap:
+            await cap.check()
         try:
-            return await self._agent.breaker.call(self._run.id, partial(self._respond, context))
+            response = await self._agent.breaker.call(self._run.id, partial(self._respond, context))
         except OwnFault as error:
             raise ModelError(f"{error}, though it serves other requests") from None
+        if cap:  # With the tokens of nested agents, and of attempts that were cancelled.
+            await cap.spend((spent := self._run.log.usage.total_tokens) - self._tokens_counted)
+            self._tokens_counted = spent
+        return response
 
     async def approved_calls(self) -> list[ToolCall]:
         """One at a time, since each needs the framework to get as far as its tool."""

@@ -1,28 +1,22 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import model_validator
 
-from midrun.common.setting_types import Secret, Section, Url, beside_the_file
+from midrun.common.setting_types import ModelOrFolder, Secret, Section, Url
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-278m-multilingual"
 NO_MODEL = "none"
 
 
 class EmbeddingSettings(Section):
-    model: str = DEFAULT_MODEL
+    model: ModelOrFolder = DEFAULT_MODEL
     base_url: Url | None = None
     api_key: Secret | None = None
 
     @property
     def is_local(self) -> bool:
         return not self.base_url and self.model != NO_MODEL
-
-    @field_validator("model")
-    @classmethod
-    def _folder_beside_the_file(cls, model: str, info: ValidationInfo) -> str:
-        folder = beside_the_file(Path(model), info)
-        return str(folder) if (folder / "config.json").is_file() else model
 
     @model_validator(mode="after")
     def _known_model(self) -> Self:

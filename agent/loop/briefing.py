@@ -66,8 +66,7 @@ class Briefing:
         return self._passages.get(entry.id, [])
 
     async def _passages_for(self, message: Message) -> list[str]:
-        spoken = message.content.text if message.content.kind == "voice" else ""
-        query = f"{message.item.text} {spoken}".strip() or message.words
+        query = message.typed_and_spoken or message.words
         if not (self.knowledge and message.is_request and query.strip()):
             return []
         texts = []

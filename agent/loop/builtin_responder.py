@@ -42,8 +42,7 @@ class BuiltinResponder:
         return Response("\n\n".join(parts), flag=flag)
 
     async def _clear_match(self, message: Message) -> Passage | None:
-        question = f"{message.item.text} {message.content.text if message.content.kind == 'voice' else ''}"
-        return await clear_answer(self._knowledge, question) if self._knowledge else None
+        return await clear_answer(self._knowledge, message.typed_and_spoken) if self._knowledge else None
 
     def _confirm(self, message: Message, language: str | None) -> str:
         content = message.content

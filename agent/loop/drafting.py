@@ -52,7 +52,7 @@ class _LookUps(StepRunner):
 
 def can_draft(agent: Agent | None) -> TypeGuard[ModelLoop]:
     """A user's own function is called only for a run, and the built-in responder writes nothing of its own."""
-    return isinstance(agent, ModelLoop) and agent.new_briefing is not None
+    return isinstance(agent, ModelLoop) and agent.has_model
 
 
 async def draft(agent: Agent | None, store: Store, rules: StepRules, session_id: int) -> str:

@@ -10,6 +10,7 @@ from math import inf
 from midrun.agent.loop import answers
 from midrun.agent.loop.briefing import Briefing, verified_facts
 from midrun.agent.loop.budget import Budget
+from midrun.agent.loop.builtin_responder import BuiltinResponder
 from midrun.agent.loop.summary import Summarizer
 from midrun.agent.loop.wording import DRAFT_NOT_SENT, MORE_WAITING
 from midrun.agent.models.base import CapSpent, Context, ModelError, Responder, Response
@@ -40,6 +41,10 @@ class ModelLoop:
     new_briefing: Callable[[], Briefing] | None = None
     headings: Callable[[], list[str]] = list
     """What its knowledge is about, for whoever wonders what to ask."""
+
+    @property
+    def has_model(self) -> bool:
+        return not isinstance(self.responder, BuiltinResponder)
 
     async def drive(self, run: Run) -> None:
         run.log.model = self.responder.name
@@ -95,9 +100,7 @@ class ModelLoop:
         try:
             # Without a model the text quotes the sender, whose links must stay text.
             answer = (
-                answers.parse(response.text, run.entries, run.began_after)
-                if self.new_briefing
-                else Answer(response.text)
+                answers.parse(response.text, run.entries, run.began_after) if self.has_model else Answer(response.text)
             )
         except answers.Unusable as unusable:
             return str(unusable)

@@ -46,6 +46,10 @@ class ModelSettings(Section):
         return self.name == EMBEDDED and not self.base_url
 
     @property
+    def lacks_key(self) -> bool:
+        return bool(self.name) and not (self.is_embedded or self.base_url or self.api_key)
+
+    @property
     def sees(self) -> bool:
         return self.is_named and self.vision and not self.is_embedded
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from midrun.agent.session import edits, lateness, permits
-from midrun.memory import contexts, history, inbox, outbox, runs, sessions
+from midrun.memory import contexts, history, inbox, outbox, reasons, runs, sessions
 from midrun.memory.database import Tx
 from midrun.memory.inbox import Waiting
 from midrun.memory.runs import Run
@@ -120,7 +120,7 @@ def route(tx: Tx, session: Session) -> None:
     while (first := inbox.first_unread(tx, session.id)) and first.state == "ready" and first.passive:
         history.read_message(tx, session, first)
     if session.held_by and not session.flag and inbox.waiting(tx, session.id, 1):
-        sessions.flag(tx, session, f"Wrote again, and waits for {session.held_by}.")
+        sessions.flag(tx, session, reasons.waits_for("Wrote again", session.held_by))
     if first is None or first.state == "pending" or session.held_by:
         return
     if first.id <= session.parked_through and not inbox.waiting(tx, session.id, 1, session.parked_through):

@@ -8,12 +8,11 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
+from midrun.media.containers import open_recording
 from midrun.media.errors import MediaError
 
 RATE = 16_000
 MAX_MINUTES = 120
-# Formats that hold their own data. Playlists and the like would make FFmpeg open other files or hosts.
-CONTAINERS = "ogg,mp3,mov,aac,amr,wav,w64,flac,matroska,aiff,caf,asf,avi,mpeg,mpegts"
 CORRUPT = "the audio is corrupt"
 
 
@@ -41,14 +40,8 @@ def decode(path: Path) -> Iterator[bytes]:
 
 @contextmanager
 def _open(path: Path) -> Iterator[InputContainer]:
-    # Given an open file, no name and no protocol, FFmpeg can read nothing but that file.
-    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
     try:
-        with (
-            path.open("rb") as named,
-            open(named.fileno(), "rb", closefd=False) as file,
-            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
-        ):
+        with open_recording(path) as container:
             if not container.streams.audio:
                 raise MediaError("the video has no sound" if container.streams.video else CORRUPT)
             yield container

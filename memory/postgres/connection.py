@@ -9,7 +9,8 @@ from psycopg import abc, pq
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 
-MOST_PREPARED = 300
+MOST_PREPARED, MOST_PARAMETERS = 500, 16
+"""Lists of every length make statements of their own, which are seldom worth preparing."""
 
 
 class Connection(psycopg.Connection[Any]):
@@ -18,15 +19,15 @@ class Connection(psycopg.Connection[Any]):
     def run(self, sql: str, params: tuple[object, ...] = ()) -> list[Any]:
         """Through libpq, which gives up the interpreter lock once. Among ten threads, a cursor costs far more."""
         adapter, libpq = self._adapter, self.pgconn
-        values = adapter.dump_sequence([storable(each) for each in params], [PyFormat.AUTO] * len(params))
+        values: Any = adapter.dump_sequence([storable(each) for each in params], [PyFormat.AUTO] * len(params))
         kind = (sql, adapter.types)
-        if (name := self._names.get(kind)) is None:
-            # Lists of every length make statements of their own. Past the limit, each takes the one unnamed place.
-            name = b"midrun_%d" % len(self._names) if len(self._names) < MOST_PREPARED else b""
-            self._checked(libpq.prepare(name, _numbered(sql), adapter.types))
-            if name:
-                self._names[kind] = name
-        result = self._checked(libpq.exec_prepared(name, values, adapter.formats))  # type: ignore[arg-type]
+        if kind not in self._names and len(params) <= MOST_PARAMETERS and len(self._names) < MOST_PREPARED:
+            self._checked(libpq.prepare(name := b"midrun_%d" % len(self._names), _numbered(sql), adapter.types))
+            self._names[kind] = name
+        if kind in self._names:
+            result = self._checked(libpq.exec_prepared(self._names[kind], values, adapter.formats))
+        else:
+            result = self._checked(libpq.exec_params(_numbered(sql), values, adapter.types, adapter.formats))
         if not result.ntuples:
             return []
         adapter.set_pgresult(result)

@@ -8,13 +8,13 @@ from typing import Any
 from rich.table import Column, Table
 
 from midrun import wiring
+from midrun.common.json_lines import json_line
 from midrun.errors import UserError
 from midrun.memory import renaming, sessions, views
 from midrun.memory.sessions import Session
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.memory.values import Mode
 from midrun.memory.views import RunView
-from midrun.replay.output import json_line
 from midrun.settings import Settings
 from midrun.terminal import counted, out, plain, say
 

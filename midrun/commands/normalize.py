@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from midrun import wiring
+from midrun.common.json_lines import json_line
 from midrun.common.trouble import Outage
 from midrun.memory.file_store import Files
 from midrun.memory.values import Content
-from midrun.replay.output import json_line
 from midrun.settings import Settings
 from midrun.terminal import say
 

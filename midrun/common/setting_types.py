@@ -19,6 +19,11 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), path.expanduser()).resolve()
 
 
+def _folder_if_there(model: str, info: ValidationInfo) -> str:
+    folder = beside_the_file(Path(model), info)
+    return str(folder) if (folder / "config.json").is_file() else model
+
+
 def _web_address(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -41,6 +46,7 @@ def listed(value: object) -> object:
 
 
 LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(beside_the_file)]
+ModelOrFolder = Annotated[str, AfterValidator(_folder_if_there)]
 Url = Annotated[str, AfterValidator(_web_address)]
 Secret = Annotated[SecretStr, AfterValidator(_header_safe)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]

@@ -225,8 +225,7 @@ def of_message(message: Message, is_held: bool, links: Links) -> Bubble:
     item, content, key = message.item, message.content, f"message-{message.id}"
     if item.role == "system":
         return Bubble(key, "notice", "Approval", f"{in_brief(message)}.", message.accepted_at)
-    if item.file and item.file.source is None:  # An upload can be played or saved before it has been read.
-        content = replace(content, file=item.file.identity)
+    content = replace(content, file=message.stored_file)  # It can be played or saved before it has been read.
     is_heard = item.role == "customer" and content.kind == "voice" and message.state != "pending"
     return Bubble(
         key,

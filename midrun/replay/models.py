@@ -6,7 +6,7 @@ from midrun import wiring
 from midrun.agent.knowledge.settings import NO_MODEL, EmbeddingSettings
 from midrun.agent.models.settings import ModelSettings
 from midrun.errors import UserError
-from midrun.memory.sqlite import SqliteDatabase
+from midrun.memory.sqlite.database import SqliteDatabase
 from midrun.replay.judge import Judge
 from midrun.replay.options import Options
 from midrun.replay.playback import Responses
@@ -38,7 +38,7 @@ def judge_settings(settings: Settings, options: Options) -> ModelSettings | None
     chosen = agents if own is None else own if own.base_url or own.is_embedded else agents.overridden_by(own)
     if options.judge and not chosen.is_named:
         raise UserError("--judge needs a model: name one in [model] or [judge]")
-    if chosen.name and not (chosen.is_embedded or chosen.base_url or chosen.api_key or options.playback):
+    if chosen.lacks_key and options.calls_model:
         raise UserError("judge.name needs judge.api_key (for OpenAI) or judge.base_url (for another server)")
     return chosen if chosen.is_named else None
 

@@ -37,6 +37,10 @@ class Options:
     record: Path | None = None
     playback: Path | None = None
 
+    @property
+    def calls_model(self) -> bool:
+        return not (self.playback or self.estimate or self.play.no_model)
+
     def __post_init__(self) -> None:
         if self.record and self.playback:
             raise UserError("--record and --playback cannot go together")

@@ -1,18 +1,15 @@
 """A replay's output files, but for the report."""
 
 import csv
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from midrun.common.json_lines import json_line
 from midrun.replay.junit import JUnit
 from midrun.replay.results import Played
-
-if TYPE_CHECKING:  # Other commands import this module for `json_line` alone.
-    from midrun.replay.totals import Outcome, Totals
+from midrun.replay.totals import Outcome, Totals
 
 COLUMNS = (
     *("session", "at", "question", "team_answer", "agent_answer", "grade", "reason"),
@@ -26,7 +23,7 @@ _VALUE = re.compile(r"(?i)\s*(true|false|[$€£(]?\d[\d\s.,:/%()e+-]*([ap]m)?|[
 
 
 @contextmanager
-def open_output(out: Path, totals: "Totals") -> Iterator[Callable[["Outcome"], None]]:
+def open_output(out: Path, totals: Totals) -> Iterator[Callable[[Outcome], None]]:
     junit = JUnit()
     with (
         (out / "messages.jsonl").open("w", encoding="utf-8") as messages,
@@ -38,7 +35,7 @@ def open_output(out: Path, totals: "Totals") -> Iterator[Callable[["Outcome"], N
         table = csv.writer(answers, quoting=csv.QUOTE_ALL)
         table.writerow(COLUMNS)
 
-        def add(outcome: "Outcome") -> None:
+        def add(outcome: Outcome) -> None:
             played = outcome.played
             graded = [(each.runs, each.grade.verdict) for each in outcome.questions if each.grade]
             verdicts = {view.run.id: verdict for views, verdict in graded if verdict for view in views}
@@ -52,12 +49,6 @@ def open_output(out: Path, totals: "Totals") -> Iterator[Callable[["Outcome"], N
     junit.write(out / "junit.xml", totals.unreadable)
 
 
-def json_line(record: object) -> str:
-    # Readers that split on every Unicode line break would cut a record in two at these.
-    text = json.dumps(record, ensure_ascii=False)
-    return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085") + "\n"
-
-
 def transcript(played: Played) -> Iterator[str]:
     """The recorded conversation as plain text, with what was heard and read."""
     yield f"== {played.session} ({played.recording}) =="
@@ -68,7 +59,7 @@ def transcript(played: Played) -> Iterator[str]:
     yield ""
 
 
-def _rows(outcome: "Outcome", totals: "Totals") -> Iterator[list[object]]:
+def _rows(outcome: Outcome, totals: Totals) -> Iterator[list[object]]:
     session, recording = _as_text(outcome.played.session), _as_text(outcome.played.recording)
     for question in outcome.questions:
         at, grade, topic = question.asked[0].at, question.grade, totals.topics.of(outcome.number, question)

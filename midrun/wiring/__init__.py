@@ -13,7 +13,6 @@ from midrun.agent.backpressure import Backpressure
 from midrun.agent.handlers.adapter import Adapter
 from midrun.agent.loop.prompts import Prompts
 from midrun.agent.notices import Notices
-from midrun.agent.opening_hours import OpeningHours
 from midrun.agent.run import Manners, Shared
 from midrun.agent.runner import Runner
 from midrun.agent.session.delays import Delays
@@ -38,7 +37,7 @@ from midrun.memory import reading_cache
 from midrun.memory.database import Database
 from midrun.memory.file_store import Files
 from midrun.memory.private import private_folder
-from midrun.memory.sqlite import SqliteDatabase
+from midrun.memory.sqlite.database import SqliteDatabase
 from midrun.memory.store import DATABASE_FILE, Store
 from midrun.settings import AgentSettings, Settings
 from midrun.wiring.agents import AgentBuilder, OpenModel, handler_of
@@ -156,9 +155,8 @@ async def open_pipeline(
         knowledge = KnowledgeBuilder(settings, stack, reader.transcriber, health.breaker("embeddings"), in_background)
         builder = AgentBuilder(settings, db, prompts, notices, health, knowledge, stack, open_model)
         agents = {name: builder.build(name) for name in settings.agents_in_order}
-        hours = OpeningHours(settings.opening_hours, settings.timezone)
         manners = _manners(settings, serving=serving, live_tools=live_tools)
-        shared = Shared(store, backpressure, Delays(db, notices), notices, hours, manners)
+        shared = Shared(store, backpressure, Delays(db, notices), notices, settings.hours, manners)
         stack.push_async_callback((typing := TypingIndicator(db)).close)
         yield Pipeline(
             store,

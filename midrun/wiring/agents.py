@@ -19,11 +19,10 @@ from midrun.agent.loop.model_responder import ModelResponder
 from midrun.agent.loop.prompts import MAX_IMAGES, Limits, Prompts
 from midrun.agent.loop.summary import Summarizer
 from midrun.agent.models.base import Model
-from midrun.agent.models.daily_cap import CappedModel
+from midrun.agent.models.daily_cap import CappedModel, DailyCap
 from midrun.agent.models.metered import MeteredModel
 from midrun.agent.models.settings import ModelSettings
 from midrun.agent.notices import Notices
-from midrun.agent.opening_hours import OpeningHours
 from midrun.agent.tools import hand_to_person, withdraw
 from midrun.agent.tools.base import Tool, Toolbox, ToolSource
 from midrun.errors import UserError
@@ -57,7 +56,7 @@ class AgentBuilder:
         self._open_model = open_model
         self._settings = settings
         self._db = db
-        self._hours = OpeningHours(settings.opening_hours, settings.timezone)
+        self._hours = settings.hours
         self._prompts = prompts
         self._notices = notices
         self._health = health
@@ -76,8 +75,9 @@ class AgentBuilder:
             handler.open()
             model, breaker = self._settings.model_of(name), self._health.breaker(f"model of {name}")
             briefing = partial(Briefing, self._hours)
+            cap = DailyCap(self._db, model.name or "default", model.daily_tokens) if model.daily_tokens else None
             return FrameworkAgent(
-                handler, self._prompts, model, breaker, briefing, settings.max_steps, settings.timeout
+                handler, self._prompts, model, cap, breaker, briefing, settings.max_steps, settings.timeout
             )
         if not (inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(type(handler).__call__)):
             raise UserError(f"agents.{name}.handler must be an async function that takes a midrun.Run, or an adapter")
@@ -121,7 +121,7 @@ class AgentBuilder:
                 return responder
         model: Model = MeteredModel(self._open_model(settings, self._stack), settings)
         if settings.daily_tokens:
-            model = CappedModel(model, self._db, settings.daily_tokens)
+            model = CappedModel(model, DailyCap(self._db, model.name, settings.daily_tokens))
         limits = Limits(settings.request_tokens, MAX_IMAGES if settings.sees else 0)
         # Settings that differ can fail apart, even for one model.
         twins = sum(known.name == settings.name for known, _ in self._responders)

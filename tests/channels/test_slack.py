@@ -163,3 +163,15 @@ async def test_an_approval_from_any_channel_is_decided_in_the_alert_chat(serve, 
     await slack.press(alert, buttons_of(alert)[0]["text"]["text"], user=7)
     assert (await model.next_call()).results[-1] == "refunded <!channel> *1*"
     assert "User7" in (await slack.replies(2, "CTEAM"))[1]
+
+
+async def test_catching_up_does_not_bring_back_an_erased_conversation(serve, slack, model):
+    server, model.script = await serve(slack=slack.settings()), echo
+    await slack.write(1, "My card ends in 4417.")
+    await slack.replies(1)
+    assert (await server.http.delete("/v1/sessions/D1")).status_code == 204
+    await server.kill()
+    slack.message(1, "Hello again.")
+    await server.start()
+    assert (await slack.replies(2))[1].endswith("Hello again.")
+    assert "4417" not in model.calls[-1].text

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from midrun.intake.channels.whatsapp.settings import WhatsAppSettings
-from tests.console.helpers import act, conversation, is_idle
+from tests.console.helpers import act, conversation, is_idle, listed
 from tests.fakes.model import echo
 from tests.fakes.whatsapp import VERIFY_TOKEN, FakeWhatsApp, Refusal, choices_of, phone
 from tests.processes import MEDIA
@@ -249,3 +249,17 @@ async def test_doctor_names_what_is_wrong(whatsapp, change, state, words):
 def test_wrong_settings_are_refused(wrong):
     with pytest.raises(ValidationError):
         WhatsAppSettings(**wrong)
+
+
+@pytest.mark.both_databases
+async def test_an_erased_message_that_is_delivered_again_stays_erased(start, whatsapp, model):
+    server, model.script = await start(), echo
+    secret = await whatsapp.write(1, "My card ends in 4417.")
+    await whatsapp.replies(1)
+    [session] = await listed(server)
+    assert (await server.http.delete(f"/v1/sessions/{session}")).status_code == 204
+    await whatsapp.deliver(secret)
+    assert await listed(server) == []
+    await whatsapp.write(1, "Hello again.")
+    await whatsapp.replies(2)
+    assert "4417" not in model.calls[-1].text

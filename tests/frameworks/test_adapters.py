@@ -352,3 +352,11 @@ async def test_what_cannot_be_resumed_or_sent_fails_the_run_with_its_remedy(rig,
         (await model.next_call()).call_tools(call)
         assert remedy in (await rig.runs(key))[0]["error"]
         await rig.stop()
+
+
+async def test_a_spent_daily_cap_leaves_conversations_for_a_person(rig, model, start):
+    await start(settings={"model": {"daily_tokens": 15}})
+    await rig.turn("one")
+    await rig.send("two")
+    assert (await rig.replies())[-1] == "Your message is saved, and a person will answer it."
+    assert ("daily cap" in await rig.flag(), len(model.calls)) == (True, 1)

@@ -26,12 +26,10 @@ _DIALECT = Dialect(lambda url: (f"<{_escaped(url).replace('|', '%7C')}|", ">"), 
 
 def reply_parts(api: Api, hosts: FileHosts, outgoing: Outgoing) -> list[Part]:
     reply, body = outgoing.reply, outgoing.reply.body
-    # Only the model writes Markdown: an operator's asterisks, or a name in a notice, stay as they are.
-    is_marked = body.kind == "answer"
     texts = _DIALECT.messages(
-        body.text, TEXT_UNITS, markdown=is_marked, last_units=SECTION_UNITS if body.buttons else None
+        body.text, TEXT_UNITS, markdown=body.is_markdown, last_units=SECTION_UNITS if body.buttons else None
     )
-    posts: list[dict[str, Any]] = [{"text": text, "mrkdwn": is_marked} for text in texts]
+    posts: list[dict[str, Any]] = [{"text": text, "mrkdwn": body.is_markdown} for text in texts]
     question = [_question(posts.pop() if posts else {}, reply)] if body.buttons else []
     return [
         *(partial(_post, api, reply.address, post) for post in posts),

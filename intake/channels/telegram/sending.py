@@ -23,9 +23,8 @@ _Send = Callable[..., Awaitable[Message]]
 
 def reply_parts(bot: Bot, outgoing: Outgoing) -> list[Part]:
     body, address = outgoing.reply.body, outgoing.reply.address
-    # Only the model writes Markdown: an operator's asterisks, or a name in a notice, stay as they are.
     text = body.text if body.text.strip() or outgoing.files else "…" * bool(body.buttons)  # Buttons need a message.
-    messages = to_messages(text, markdown=body.kind == "answer")
+    messages = to_messages(text, markdown=body.is_markdown)
     sends: list[_Send] = [partial(_send_text, bot, text) for text in messages]
     sends += [partial(_send_file, bot, file) for file in outgoing.files]
     chat, _, asked = (body.answers or "").partition(":")

@@ -62,8 +62,7 @@ def _of_reply(reply: Reply) -> dict[str, Any]:
         "key": key,
         "side": _SIDES.get(body.kind, "agent"),
         "at": reply.created_at,
-        # Only the model writes Markdown: an operator's asterisks stay as they are.
-        "text": pieces_of(body.text, markdown=body.kind == "answer"),
+        "text": pieces_of(body.text, markdown=body.is_markdown),
         "files": [_of_file(f"{key}.{at}", file) for at, file in enumerate(body.files)],
         "id": reply.id,
         "number": reply.number,

@@ -35,7 +35,7 @@ def messages_of(outgoing: Outgoing, settings: WhatsAppSettings) -> list[Message 
     if outgoing.is_late:
         return [_template(body, settings)]
     last_units = QUESTION_UNITS if body.buttons else None
-    texts = _DIALECT.messages(body.text, TEXT_UNITS, markdown=body.kind == "answer", last_units=last_units)
+    texts = _DIALECT.messages(body.text, TEXT_UNITS, markdown=body.is_markdown, last_units=last_units)
     if not body.buttons:
         return [*map(_text, texts), *outgoing.files]
     *texts, question = texts or [settings.list_button]
@@ -106,7 +106,7 @@ def _row(value: str, label: str) -> dict[str, str]:
 def _template(body: Body, settings: WhatsAppSettings) -> Message:
     """It carries the reply as its one variable, which holds no line breaks."""
     written = body.with_buttons_as_list().text
-    text = " ".join((from_markdown(written).spelled_out() if body.kind == "answer" else written).split())
+    text = " ".join((from_markdown(written).spelled_out() if body.is_markdown else written).split())
     if body.files or utf16_length(text) > TEMPLATE_UNITS:
         raise Refused(
             "the customer has not written for 24 hours, and until they do, WhatsApp takes only the template, "

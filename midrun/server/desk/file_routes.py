@@ -86,7 +86,7 @@ def _as_picture(path: Path) -> tuple[bytes, str]:
     from midrun.media.images import prepare_image  # And so does Pillow.
 
     picture = prepare_image(path)[0]
-    return picture.data, ".png" if picture.mime == "image/png" else ".jpg"
+    return picture.data, picture.suffix
 
 
 async def _response(store: Store, name: str, save_as: str = "") -> FileResponse:

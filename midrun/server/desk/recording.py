@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from midrun.common.json_lines import json_line
 from midrun.common.redaction import without_secret_keys
 from midrun.memory.file_store import CHUNK_BYTES
 from midrun.memory.outbox import Reply
@@ -15,7 +16,6 @@ from midrun.memory.values import Message
 from midrun.memory.views import Conversation
 from midrun.pages.bubbles import saved_name
 from midrun.pages.render import iso_time
-from midrun.replay.output import json_line
 from midrun.server.desk.file_routes import stored_path
 
 RECORDING = "conversation.jsonl"
@@ -25,9 +25,7 @@ RECORDED_AGENT = "Agent (as recorded)"
 async def packed(store: Store, conversation: Conversation) -> Iterator[bytes]:
     media = {}
     for message in conversation.messages:
-        file = message.item.file
-        stored = file and (message.content.file if file.source else file.identity)
-        if stored and (path := await stored_path(store, stored)):
+        if message.stored_file and (path := await stored_path(store, message.stored_file)):
             media[_media_name(message)] = path
     return _chunks(await asyncio.to_thread(_zipped, conversation, media))
 

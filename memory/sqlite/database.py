@@ -1,4 +1,4 @@
-"""The embedded store.
+"""The durable store.
 
 Write transactions are a few indexed statements each, so they run on the event loop: in a thread,
 every statement would queue for the interpreter lock. All that can wait (a write lock that is taken, the sync to
@@ -7,26 +7,21 @@ disk, reads of any size) runs in threads, and writes that arrive meanwhile share
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Concatenate, Literal, NamedTuple
+from typing import Any, Concatenate, NamedTuple
 
-import sqlite_utils
-
-from midrun.common.breaker import Breaker
-from midrun.memory import schema, search
-from midrun.memory.database import REPEATABLE, Job, P, Signals, StoreError, T, Topic, Tx
+from midrun.memory import search
+from midrun.memory.database import REPEATABLE, P, StoreError, T, Tx
 from midrun.memory.private import make_private
-from midrun.memory.write_lock import WriteLock
+from midrun.memory.sqlite.embedded import BUSY_MILLISECONDS, EmbeddedDatabase, SqliteTx, connect, migrate, transaction
+from midrun.memory.sqlite.write_lock import WriteLock
 
-OLDEST_SQLITE = (3, 35)
-"""The first with RETURNING."""
 READERS = 4
 WRITES_PER_COMMIT = 256
-BUSY_MILLISECONDS = 30_000
 CHECKPOINT_PAGES = 1000
 
 
@@ -36,43 +31,7 @@ class _Write(NamedTuple):
     needs_sync: bool
 
 
-class _Tx:
-    dialect: Literal["sqlite", "postgres"] = "sqlite"
-
-    def __init__(self, connection: sqlite3.Connection, *, is_searched: bool = True) -> None:
-        self._connection = connection
-        self.is_searched = is_searched
-        self.jobs: list[Job] = []
-        self.announcements: list[tuple[Topic, str]] = []
-
-    def execute(self, sql: str, *params: object) -> list[Any]:
-        return self._connection.execute(sql, params).fetchall()
-
-    def defer(self, job: Job) -> None:
-        self.jobs.append(job)
-
-    def announce(self, topic: Topic, key: object) -> None:
-        self.announcements.append((topic, str(key)))
-
-
-class _Embedded:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.signals = Signals()
-        self.breaker = Breaker("database")
-        self.on_job: Callable[[Job], None] = lambda _: None
-        self._connection = connection
-
-    async def lead(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        await work()  # Only one server opens an embedded store.
-
-    def _publish(self, tx: _Tx) -> None:
-        for topic, key in tx.announcements:
-            self.signals.fire(topic, key)
-        for job in tx.jobs:
-            self.on_job(job)
-
-
-class SqliteDatabase(_Embedded):
+class SqliteDatabase(EmbeddedDatabase):
     def __init__(self, path: Path) -> None:
         with _store_errors(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -80,7 +39,7 @@ class SqliteDatabase(_Embedded):
             # process takes this lock for both.
             self._write_lock = WriteLock(path.with_suffix(".writing"))
             with self._write_lock:
-                super().__init__(_connect(path))
+                super().__init__(connect(path))
                 for suffix in ("", "-wal", "-shm"):  # SQLite gives new side files the mode of the first.
                     make_private(path.with_name(path.name + suffix))
                 # Only with fullfsync does macOS make the drive write its cache out.
@@ -88,7 +47,7 @@ class SqliteDatabase(_Embedded):
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                     "PRAGMA secure_delete = ON"
                 )
-                _migrate(self._connection)
+                migrate(self._connection)
                 self._connection.execute("PRAGMA busy_timeout = 0")
         self._path = path
         self._is_syncing = True
@@ -99,7 +58,7 @@ class SqliteDatabase(_Embedded):
         self._read_threads = ThreadPoolExecutor(READERS, "store-read")
         self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         for _ in range(READERS):
-            self._readers.put(_connect(path))
+            self._readers.put(connect(path))
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -112,8 +71,8 @@ class SqliteDatabase(_Embedded):
         def in_thread() -> T:
             connection = self._readers.get()
             try:
-                with _store_errors(self._path), _transaction(connection):
-                    return work(_Tx(connection), *args, **kwargs)
+                with _store_errors(self._path), transaction(connection):
+                    return work(SqliteTx(connection), *args, **kwargs)
             finally:
                 self._readers.put(connection)
 
@@ -160,9 +119,9 @@ class SqliteDatabase(_Embedded):
             if not self._begin_at_once():
                 await self._in_write_thread(self._begin)
             for work, done, _ in batch:
-                tx = _Tx(self._connection)
+                tx = SqliteTx(self._connection)
                 try:
-                    with _transaction(self._connection):
+                    with transaction(self._connection):
                         results.append((tx, work(tx), done))
                 except Exception as error:
                     if not self._connection.in_transaction:
@@ -216,56 +175,6 @@ class SqliteDatabase(_Embedded):
         await asyncio.get_running_loop().run_in_executor(self._write_thread, work)
 
 
-class ScratchDatabase(_Embedded):
-    """A store that ends with the process, as a replay's does. It never waits for the disk."""
-
-    def __init__(self) -> None:
-        super().__init__(_connect(""))  # SQLite's temporary file, written only once its cache is full
-        # The cache stays small: each commit to a temporary file walks through all the pages that are not yet written.
-        self._connection.execute("PRAGMA journal_mode = MEMORY")
-        _migrate(self._connection)
-
-    async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        tx = _Tx(self._connection, is_searched=False)
-        with _transaction(self._connection):
-            result = work(tx, *args, **kwargs)
-        self._publish(tx)
-        return result
-
-    async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return work(_Tx(self._connection), *args, **kwargs)
-
-    async def scrub(self) -> None:
-        """Nothing of it outlives the process."""
-
-    async def close(self) -> None:
-        self._connection.close()
-
-
-EmbeddedDatabase = SqliteDatabase | ScratchDatabase
-
-
-def _connect(path: Path | str) -> sqlite3.Connection:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        needed = ".".join(map(str, OLDEST_SQLITE))
-        raise StoreError(f"this Python has SQLite {sqlite3.sqlite_version}, and midrun needs {needed} or later")
-    return sqlite3.connect(path, timeout=BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False)
-
-
-@contextmanager
-def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    connection.execute("SAVEPOINT work")
-    try:
-        yield
-    except BaseException:
-        if connection.in_transaction:
-            connection.execute("ROLLBACK TO work")
-        raise
-    finally:
-        if connection.in_transaction:
-            connection.execute("RELEASE work")
-
-
 @contextmanager
 def _store_errors(path: Path) -> Iterator[None]:
     try:
@@ -276,25 +185,6 @@ def _store_errors(path: Path) -> Iterator[None]:
 
 def _store_error(path: Path, error: Exception) -> StoreError:
     return StoreError(f"cannot use the store {path}: {error}")
-
-
-def _migrate(connection: sqlite3.Connection) -> None:
-    db = sqlite_utils.Database(connection, execute_plugins=False)
-    known = schema.migrations("sqlite")
-    migrations = sqlite_utils.Migrations("midrun")
-    for name, statements in known.items():
-        migrations(name=name)(_migration(statements))
-    if any(applied.name not in known for applied in migrations.applied(db)):
-        raise StoreError(schema.NEWER_STORE)
-    migrations.apply(db)
-
-
-def _migration(statements: list[str]) -> Callable[[sqlite_utils.Database], None]:
-    def apply(db: sqlite_utils.Database) -> None:
-        for statement in statements:
-            db.execute(statement)
-
-    return apply
 
 
 def _merge_index(tx: Tx, index: str, pages: int) -> bool:

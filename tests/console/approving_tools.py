@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import midrun
-from tests.processes import MEDIA
+
+LABEL = Path(__file__).parents[2] / "samples/conversations/order-1042.png"
 
 
 @midrun.tool(approve=True)
@@ -11,4 +14,4 @@ async def refund(order: str, amount: float):
 @midrun.tool(read_only=True)
 async def label(order: str):
     """Get an order's label."""
-    return midrun.File((MEDIA / "order-1042.png").read_bytes(), "label.png")
+    return midrun.File(LABEL.read_bytes(), "label.png")

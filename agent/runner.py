@@ -1,7 +1,6 @@
 """Claims a session's run, has its agent drive it, and sees that the session is freed however that ends."""
 
 import asyncio
-import logging
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 
@@ -13,13 +12,14 @@ from midrun.agent.run import PassedOn, Run, RunFailed, Shared, Stopped
 from midrun.agent.session import run_transactions
 from midrun.agent.session.run_transactions import Claim, Ending, Replaced
 from midrun.common import tracing
+from midrun.common.events import EventLog
 from midrun.common.redaction import redacted
 from midrun.common.tasks import cancel_when
 from midrun.memory import sessions
 from midrun.memory.database import StoreError
 from midrun.memory.sessions import UnknownSession
 
-log = logging.getLogger("midrun.runs")
+log = EventLog("midrun.runs")
 
 
 class Runner:

@@ -1,7 +1,6 @@
 """The one way in: who may write, which session it is, the limits, and one commit."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 from midrun.agent.notices import Notices
 from midrun.agent.session import handoff, router
 from midrun.agent.session.router import BacklogFull, Limits
+from midrun.common.events import EventLog
 from midrun.intake import presses
 from midrun.intake.channel import Arrival, Channel, ChatMoved, Incoming, Outcome, Refusal, Typing, Undelivered
 from midrun.intake.delivery import give_up_late
@@ -20,7 +20,7 @@ from midrun.memory.values import SessionKey
 
 _COMMAND_NOTICES = {"start": "welcome", "stop": "stopped", "new": "fresh"}
 
-log = logging.getLogger("midrun.intake")
+log = EventLog("midrun.intake")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Which dependencies are down, since when, and why. The log, the store and the team each hear of it from here."""
 
 import asyncio
-import logging
 import time
 import uuid
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from math import inf
 
 from midrun.agent.notices import Notices
 from midrun.common.breaker import Breaker, Down
+from midrun.common.events import EventLog
 from midrun.intake.alerts import alert_about_outage
 from midrun.intake.channel import Channel
 from midrun.memory import outages
@@ -19,7 +19,7 @@ from midrun.memory.store import Store
 BLIP_SECONDS = 1
 """A failure that is over sooner is no outage."""
 
-log = logging.getLogger("midrun.health")
+log = EventLog("midrun.health")
 
 
 class Health:

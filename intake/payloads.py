@@ -1,12 +1,12 @@
 """What the channels that read raw JSON have in common."""
 
 import json
-import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from midrun.common.events import EventLog
 from midrun.intake.channel import Arrival, Incoming
 from midrun.intake.session_keys import Origin
 from midrun.memory.table import dump, load
@@ -20,7 +20,7 @@ MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 _COMMANDS: dict[str, Command] = {f"/{command}": command for command in get_args(Command)}
 _KINDS: dict[str, Kind] = {"audio": "voice", "video": "voice", "image": "image"}
 
-log = logging.getLogger("midrun.intake")
+log = EventLog("midrun.intake")
 
 
 @dataclass(frozen=True)

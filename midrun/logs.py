@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from midrun.common.events import with_fields
 from midrun.common.redaction import redacted
 from midrun.media.images import silence_decoders
 
@@ -20,6 +21,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         details = {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        event = details.pop("event", None) or record.getMessage()
         if record.exc_info and (error := record.exc_info[1]):
             # Where it happened, without the exception's text, which can quote a message.
             frames = traceback.extract_tb(error.__traceback__)[-6:]
@@ -28,13 +30,13 @@ class _Formatter(logging.Formatter):
                 "at": [f"{each.filename}:{each.lineno}" for each in frames],
             }
         if not self._structured:
-            return redacted(" ".join([record.getMessage(), *(f"{k}={v}" for k, v in details.items())]), self._secrets)
+            return redacted(with_fields(event, details), self._secrets)
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         entry = {
             "time": time,
             "level": record.levelname.lower(),
             "logger": record.name,
-            "event": record.getMessage(),
+            "event": event,
         }
         return redacted(json.dumps(entry | details, default=str, ensure_ascii=False), self._secrets)
 

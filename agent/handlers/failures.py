@@ -1,10 +1,9 @@
 """What it means for a run that the user's code has raised."""
 
-import logging
-
 from midrun.agent.run import RunFailed
 from midrun.agent.session.run_transactions import Replaced
 from midrun.agent.text import cut
+from midrun.common.events import EventLog
 from midrun.common.trouble import Outage, outage_for_status
 from midrun.memory.database import StoreError
 from midrun.memory.sessions import UnknownSession
@@ -12,7 +11,7 @@ from midrun.memory.sessions import UnknownSession
 NO_CONNECTION = ("APIConnectionError", "ModelConnectionError")
 """As the providers' clients and the frameworks name it. They share no base class."""
 
-log = logging.getLogger("midrun.handler")
+log = EventLog("midrun.handler")
 
 
 def causes_of(error: BaseException) -> list[BaseException]:

@@ -134,7 +134,7 @@ class _Bridge:
         try:
             text = self._agent.adapter.text_of(attempt.task.result())
         except UserError as error:
-            raise ModelError("the adapter is set up wrongly", str(error)) from None
+            raise ModelError(f"the adapter is set up wrongly: {error}") from None
         except (Exception, asyncio.CancelledError) as error:
             if outage := model_outage(cause := causes_of(error)[0]):
                 refund(time.monotonic() - began_at)

@@ -1,6 +1,5 @@
 """The built-in loop: read the inbox, ask the model, run its tools, and answer only when nothing is waiting."""
 
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from midrun.agent.loop.wording import DRAFT_NOT_SENT, MORE_WAITING
 from midrun.agent.models.base import CapSpent, Context, ModelError, Responder, Response
 from midrun.agent.run import Run, RunFailed
 from midrun.agent.tools.base import Toolbox
+from midrun.common.events import EventLog
 from midrun.common.retry import retry
 from midrun.common.trouble import GIVE_UP_HOURS, Outage
 from midrun.common.work_clock import waiting
@@ -24,7 +24,7 @@ from midrun.memory.values import Answer, Entry, Mode, ModelCall, Note, Step, Too
 
 ReportOutage = Callable[[float, Outage], Awaitable[None]]
 
-log = logging.getLogger("midrun.runs")
+log = EventLog("midrun.runs")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Gets a usable response from a language model, asking again differently where the first try gives none."""
 
-import logging
 from dataclasses import replace
 
 from midrun.agent.loop.learned_limits import LearnedLimits, dropped_share, narrowed
@@ -21,6 +20,7 @@ from midrun.agent.models.base import (
 from midrun.agent.models.raw_text import is_tool_call, without_reasoning
 from midrun.agent.text import cut
 from midrun.common.breaker import Breaker
+from midrun.common.events import EventLog
 from midrun.common.trouble import Outage, OwnFault
 from midrun.memory.values import Entry, Note
 
@@ -40,7 +40,7 @@ _GIVING_UP = {
     WAS_GARBLED: "the model wrote its tool calls as text; check that its server parses them",
 }
 
-log = logging.getLogger("midrun.model")
+log = EventLog("midrun.model")
 
 
 class ModelResponder:

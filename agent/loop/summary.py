@@ -1,11 +1,10 @@
 """The running summary. It is made off the reply path, and rarely, so that the start of a prompt stays stable."""
 
-import logging
-
 from midrun.agent.loop.model_responder import ModelResponder
 from midrun.agent.loop.prompts import as_turn, is_answered, size_of, whole_turns
 from midrun.agent.models.base import Context, ModelError, Overflow, Rejected, UserTurn
 from midrun.agent.text import cut
+from midrun.common.events import EventLog
 from midrun.common.trouble import Outage
 from midrun.memory import history, sessions
 from midrun.memory.database import Database, Tx
@@ -23,7 +22,7 @@ INSTRUCTIONS = (
     "keep the correction. Write at most {words} words, in the conversation's language. Give only the summary."
 )
 
-log = logging.getLogger("midrun.summary")
+log = EventLog("midrun.summary")
 
 
 class Summarizer:

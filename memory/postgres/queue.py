@@ -1,7 +1,6 @@
 """Jobs on Procrastinate, which schedules them and notices dead workers."""
 
 import asyncio
-import logging
 import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
@@ -15,6 +14,7 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.worker import Worker
 
 from midrun.common.cores import usable_cores
+from midrun.common.events import EventLog
 from midrun.common.retry import LONGEST_PAUSE
 from midrun.common.tasks import log_failure
 from midrun.common.trouble import Outage
@@ -40,7 +40,7 @@ _TASK = "midrun.job"
 _QUEUES: dict[JobKind, str] = {"normalize": "media", "ocr": "ocr", "run": "agent", "summarize": "agent"}
 _deferring = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
-log = logging.getLogger("midrun.queue")
+log = EventLog("midrun.queue")
 
 
 def defer(connection: psycopg.Connection, job: Job, seconds: float = 0) -> None:

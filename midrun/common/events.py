@@ -13,6 +13,14 @@ class EventLog(logging.LoggerAdapter[logging.Logger]):
         super().__init__(logging.getLogger(name))
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        fields = kwargs.get("extra") or {}
         for listener in listeners:
-            listener(msg, kwargs.get("extra") or {})
+            listener(msg, fields)
+        if fields and self.isEnabledFor(level):  # Python's own formatters show the message alone.
+            kwargs["extra"] = {**fields, "event": msg}
+            msg = with_fields(str(msg), fields)
         self.logger.log(level, msg, *args, **kwargs)
+
+
+def with_fields(text: str, fields: Mapping[str, Any]) -> str:
+    return " ".join([text, *(f"{name}={value}" for name, value in fields.items())])

@@ -50,7 +50,8 @@ class App:
         if agent is not None:
             if not callable(agent):
                 raise UserError(
-                    "agent must be an async function that takes a midrun.Run, or an adapter around an agent"
+                    "agent must be an async function that takes a midrun.Run, or an adapter around an agent, "
+                    "such as midrun.frameworks.pydantic_ai.from_pydantic_ai(agent)"
                 )
             self._settings.agents[self._settings.default_agent].handler = agent
         self._stack = AsyncExitStack()

@@ -37,7 +37,7 @@ def judge_settings(settings: Settings, options: Options) -> ModelSettings | None
     agents, own = settings.model_of(wiring.chosen_agent(settings, options.play.agent)), settings.judge
     chosen = agents if own is None else own if own.base_url or own.is_embedded else agents.overridden_by(own)
     if options.judge and not chosen.is_named:
-        raise UserError("--judge needs a model: name one in [model] or [judge]")
+        raise UserError("--judge needs a model: name one in [model] or [judge]. For a rough first look, name 'local'")
     if chosen.lacks_key and options.calls_model:
         raise UserError("judge.name needs judge.api_key (for OpenAI) or judge.base_url (for another server)")
     return chosen if chosen.is_named else None

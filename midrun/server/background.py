@@ -1,7 +1,6 @@
 """Chores of a long-running process."""
 
 import asyncio
-import logging
 import signal
 import time
 from collections.abc import Coroutine
@@ -9,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from midrun.agent.session.approvals import expire
+from midrun.common.events import EventLog
 from midrun.common.tasks import run_together
 from midrun.intake.pipeline import Pipeline
 from midrun.media.errors import MediaError
@@ -20,7 +20,7 @@ from midrun.settings import Settings
 HOUR, DAY = 3600, 86400
 ERASED_AT_ONCE = 1000
 
-log = logging.getLogger("midrun.serve")
+log = EventLog("midrun.serve")
 
 
 def stop_on_signals() -> asyncio.Event:

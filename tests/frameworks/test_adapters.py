@@ -360,3 +360,11 @@ async def test_a_spent_daily_cap_leaves_conversations_for_a_person(rig, model, s
     await rig.send("two")
     assert (await rig.replies())[-1] == "Your message is saved, and a person will answer it."
     assert ("daily cap" in await rig.flag(), len(model.calls)) == (True, 1)
+
+
+async def test_a_programs_plain_log_says_why_its_agent_failed(rig, model, caplog):
+    await rig.start_with(PydanticAi.adapt(PydanticAi.agent(model, [], output_type=int)))
+    await rig.send("Help")
+    (await model.next_call()).call_tools(("final_result", {"response": 7}))
+    await rig.idle()
+    assert any("model failed" in line and "give the adapter a `reply`" in line for line in caplog.messages)

@@ -131,4 +131,4 @@ async def test_a_takeover_is_logged_as_one(rig, model, caplog):
     await rig.turn("Hello", key=replace(KEY, key="other"))
     await rig.idle()
     await rig.stop()
-    assert "taken_over" in [record.status for record in caplog.records if record.msg == "run ended"]
+    assert "taken_over" in [record.status for record in caplog.records if record.msg.startswith("run ended")]

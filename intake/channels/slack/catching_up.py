@@ -1,13 +1,13 @@
 """Fetches what was written while midrun was away. Slack itself repeats an event for five minutes at most."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from midrun.common.events import EventLog
 from midrun.common.retry import retry
 from midrun.common.trouble import Outage
 from midrun.intake.channel import Refused
@@ -21,7 +21,7 @@ SWEEP_RATE = (40, 60)
 LIVE_PATIENCE = 10
 """Seconds for which a new event waits for the older messages of its chat."""
 
-log = logging.getLogger("midrun.slack")
+log = EventLog("midrun.slack")
 
 Store = Callable[[list[dict[str, Any]]], Awaitable[None]]
 

@@ -1,6 +1,5 @@
 """The command menu. What the bot's owner has put there stays."""
 
-import logging
 import re
 from collections.abc import Sequence
 
@@ -8,12 +7,13 @@ from telegram import Bot, BotCommand
 from telegram.error import BadRequest
 
 from midrun.agent.notices import Notices
+from midrun.common.events import EventLog
 from midrun.intake.channels.telegram.bot import cause_of, is_from_proxy
 
 COMMANDS = ("stop", "new")
 DESCRIPTION_CHARS = 256
 
-log = logging.getLogger("midrun.telegram")
+log = EventLog("midrun.telegram")
 
 
 async def set_menu(bot: Bot, notices: Notices) -> None:

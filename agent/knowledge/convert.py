@@ -12,6 +12,8 @@ from tokenizers import Tokenizer
 
 MAX_TOKENS = 512
 _ROWS_AT_ONCE = 4096
+_LARGEST_WEIGHT = 63
+"""Seven bits, since products with eight overflow on x86 processors without VNNI."""
 
 
 def write_encoder(checkpoint: Path, target: Path) -> None:
@@ -44,13 +46,13 @@ class _Weights:
         return self._file.get_tensor(name).astype(np.float32)
 
     def fill_matrix(self, layer: Any, *names: str) -> None:
-        """In eight bits. CTranslate2 would round the whole vocabulary at once, which takes gigabytes."""
+        """As whole numbers. CTranslate2 would round the whole vocabulary at once, which takes gigabytes."""
         whole = np.concatenate([self._file.get_tensor(f"{name}.weight") for name in names])
         layer.weight, layer.weight_scale = np.empty(whole.shape, np.int8), np.empty(len(whole), np.float32)
         for start in range(0, len(whole), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             rows = whole[part].astype(np.float32)
-            layer.weight_scale[part] = 127 / np.maximum(np.abs(rows).max(axis=1), 1e-12)
+            layer.weight_scale[part] = _LARGEST_WEIGHT / np.maximum(np.abs(rows).max(axis=1), 1e-12)
             layer.weight[part] = np.rint(rows * layer.weight_scale[part, None])
 
     def fill_linear(self, linear: Any, *names: str) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from midrun.agent.loop.model_loop import MORE_WAITING
 from midrun.agent.notices import DEFAULTS
+from midrun.common.retry import LONGEST_PAUSE, retry
 from midrun.memory import runs, sessions
 from tests.agent.test_memory import is_summary
 from tests.fakes.model import echo, rejecting
@@ -76,7 +77,9 @@ async def test_content_is_left_out_only_on_evidence_and_only_while_it_is_rejecte
     assert "POISON" in (await rig.replies())[-1]
 
 
-async def test_a_request_that_alone_breaks_the_server_is_given_up_and_holds_up_nobody(rig, model, hurried):
+async def test_a_request_that_alone_breaks_the_server_is_given_up_and_holds_up_nobody(rig, model, hurried, monkeypatch):
+    # Unhurried pauses would grow until the failures are too far apart to count as one request's own.
+    monkeypatch.setitem(retry.__kwdefaults__, "longest_pause", LONGEST_PAUSE / 100)
     model.script = lambda call: call.fail(500) if "POISON" in call.text else echo(call)
     await rig.start()
     await rig.send("POISON")

@@ -19,6 +19,7 @@ def report(tx: Tx, process: str, downs: Iterable[Down]) -> None:
     for down in downs:
         values = (process, down.dependency, down.since, down.cause, int(down.needs_person), now)
         tx.execute("INSERT INTO outages VALUES (?, ?, ?, ?, ?, ?)", *values)
+    downtime.extend(tx, process)  # Or an outage that has just ended would be missing until the next report.
     tx.announce("session", 0)  # Open consoles draw their list anew. No session has this id.
 
 

@@ -11,8 +11,9 @@ import pytest
 from filelock import FileLock
 
 from midrun.agent.session import handoff
+from midrun.common.breaker import Down
 from midrun.event_loop import new_event_loop
-from midrun.memory import outbox, sessions
+from midrun.memory import downtime, outages, outbox, sessions
 from midrun.memory.database import StoreError
 from midrun.memory.store import Store
 from tests.fakes.model import echo
@@ -85,3 +86,11 @@ def test_windows_gets_an_event_loop_that_psycopg_takes(monkeypatch):
     monkeypatch.setattr(asyncio, "new_event_loop", lambda: pytest.fail("the default loop was chosen"))
     (loop := new_event_loop()).close()
     assert isinstance(loop, asyncio.SelectorEventLoop)
+
+
+@pytest.mark.both_databases
+async def test_an_outage_is_on_record_from_its_first_report(rig):
+    await rig.start()
+    await rig.db.write(outages.report, "a process", [Down("model", 100, "HTTP 503")])
+    [(since, until)] = (await rig.db.read(downtime.since, 0))["model"]
+    assert since == 100 < until

@@ -5,11 +5,10 @@ from urllib.parse import urlsplit
 
 import httpx2
 import numpy as np
-import openai
 
 from midrun.agent.knowledge.embedder import Vectors, unit_rows
 from midrun.agent.text import cut
-from midrun.common.openai_client import open_client
+from midrun.common.openai_client import open_client, response_to
 from midrun.common.redaction import redacted
 from midrun.common.trouble import Outage, outage_for_status
 
@@ -51,15 +50,9 @@ class HostedEmbedder:
         return await self._embed([texts[0][: len(texts[0]) // 2] if len(texts[0]) > SHORTEST_CUT else NEUTRAL])
 
     async def _post(self, texts: list[str]) -> httpx2.Response:
-        try:
-            body = {"model": self._model, "input": texts}
-            return await self._client.post("/embeddings", body=body, cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return error.response
-        except openai.APITimeoutError:
-            raise Outage(f"the embeddings service at {self._host} did not answer in {TIMEOUT_SECONDS} s") from None
-        except openai.APIConnectionError:
-            raise Outage(f"cannot reach the embeddings service at {self._host}") from None
+        body = {"model": self._model, "input": texts}
+        request = self._client.post("/embeddings", body=body, cast_to=httpx2.Response)
+        return await response_to(request, f"the embeddings service at {self._host}", TIMEOUT_SECONDS)
 
     def _vectors(self, response: httpx2.Response, count: int) -> Vectors:
         try:

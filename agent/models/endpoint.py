@@ -9,11 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-import openai
 
 from midrun.agent.models.base import Blind, GarbledCall, ModelError, Overflow, Rejected
 from midrun.agent.text import cut
-from midrun.common.openai_client import open_client
+from midrun.common.openai_client import open_client, response_to
 from midrun.common.redaction import redacted
 from midrun.common.trouble import Outage, outage_for_status
 from midrun.common.work_clock import queued, refund
@@ -65,14 +64,8 @@ class Endpoint:
                 raise
 
     async def _send(self, path: str, content: bytes, host: str) -> httpx2.Response:
-        try:
-            return await self._client.post(path, content=content, cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return error.response
-        except openai.APITimeoutError:
-            raise Outage(f"the model at {host} did not answer within {self.options.timeout:g} s") from None
-        except openai.APIConnectionError:
-            raise Outage(f"cannot reach the model at {host}") from None
+        request = self._client.post(path, content=content, cast_to=httpx2.Response)
+        return await response_to(request, f"the model at {host}", self.options.timeout)
 
     def _body_of(self, response: httpx2.Response) -> dict[str, Any]:
         try:

@@ -1,12 +1,14 @@
 """A client for an OpenAI-compatible server that sends only the key it is given."""
 
 import os
+from collections.abc import Awaitable
 from typing import Any
 
 import httpx2
 import openai
 
 from midrun.common.proxies import proxy_exceptions
+from midrun.common.trouble import Outage
 
 
 def open_client(base_url: str, api_key: str | None, timeout: float) -> openai.AsyncOpenAI:
@@ -22,3 +24,15 @@ def open_client(base_url: str, api_key: str | None, timeout: float) -> openai.As
         http_client=openai.DefaultAsyncHttpxClient(mounts=proxy_exceptions(base_url)),
         max_retries=0,
     )
+
+
+async def response_to(request: Awaitable[httpx2.Response], server: str, timeout: float) -> httpx2.Response:
+    """Whatever its status. Raises Outage, naming the `server`, if there is none."""
+    try:
+        return await request
+    except openai.APIStatusError as error:
+        return error.response
+    except openai.APITimeoutError:
+        raise Outage(f"{server} did not answer within {timeout:g} s") from None
+    except openai.APIConnectionError:
+        raise Outage(f"cannot reach {server}") from None

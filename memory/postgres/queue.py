@@ -49,7 +49,10 @@ def defer(connection: psycopg.Connection, job: Job, seconds: float = 0) -> None:
     lock = f"files {job.session_id} {job.id % LANES_PER_SESSION}" if job.kind == "normalize" else f"{job.kind} {job.id}"
     at = datetime.now(UTC) + timedelta(seconds=seconds) if seconds else None
     task = _deferring.configure_task(_TASK, queue=_QUEUES[job.kind], lock=lock, schedule_at=at, connection=connection)
-    task.defer(**job._asdict())
+    try:
+        task.defer(**job._asdict())
+    except ConnectorException as error:  # Wrapped, a lost connection would pass for a fault of the message itself.
+        raise error.__cause__ or error from None
 
 
 async def work(db: Database, url: str, queues: Collection[str], perform: Callable[[Job], Awaitable[None]]) -> None:

@@ -135,7 +135,8 @@ def _check_order(entries: list[Entry], labels: list[str]) -> Iterator[str]:
         elif isinstance(entry.value, Answer) and not entry.value.text.endswith(read[-1]):
             yield f"run {entry.run_id} gave a stale answer"
     if read != labels:
-        yield "messages were lost, doubled or reordered"
+        lost, doubled = Counter(labels) - Counter(read), Counter(read) - Counter(labels)
+        yield f"lost: {[*lost]}, doubled: {[*doubled]}" if lost or doubled else "messages were reordered"
     if any(one.run_id > other.run_id for one, other in pairwise(entries) if one.run_id and other.run_id):
         yield "a run wrote after its end"
 

@@ -9,8 +9,9 @@ from contextlib import AsyncExitStack
 import psycopg
 import pytest
 
+from midrun.agent.session.router import Receipt
 from midrun.memory import schema
-from midrun.memory.postgres.database import PostgresDatabase
+from midrun.memory.postgres.database import PostgresDatabase, PostgresTx
 from tests.fakes.model import echo
 from tests.postgres import programs
 from tests.processes import MEDIA, Served, midrun
@@ -118,3 +119,21 @@ async def test_the_documented_backup_of_sqlite_restores(serve, model, tmp_path):
     subprocess.run([sys.executable, "-c", copy], cwd=tmp_path, check=True)
     subprocess.run(["cp", "-R", ".midrun/files", "backup/"], cwd=tmp_path, check=True)
     await goes_on(await serve(data_dir="backup"), model)
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_connection_that_is_lost_while_a_job_is_deferred_loses_no_message(rig, model, monkeypatch):
+    defer, cut = PostgresTx.defer, []
+
+    def cut_off_once(tx, job):
+        if not cut:
+            cut.append(tx.connection.info.backend_pid)
+            with psycopg.connect(rig.db.url) as other:
+                other.execute("SELECT pg_terminate_backend(%s, 60000)", cut)
+        defer(tx, job)
+
+    monkeypatch.setattr(PostgresTx, "defer", cut_off_once)
+    model.script = echo
+    await rig.start()
+    assert isinstance(await rig.send("Hello"), Receipt)
+    assert (len(cut), await rig.replies()) == (1, ["You said: Customer: Hello"])
